@@ -1,0 +1,245 @@
+#include "cli/bench/measure.h"
+
+#include "base/sizes.h"
+#include "cli/platform.h"
+#include "reference/reference.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const double round_seconds = 0.03, patience_seconds = 8;
+
+static int compare_doubles(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+double median(double *values, size_t count)
+{
+    qsort(values, count, sizeof *values, compare_doubles);
+    return (values[(count - 1) / 2] + values[count / 2]) / 2;
+}
+
+cold_memory make_cold_memory(size_t bytes)
+{
+    const size_t pattern = 100003, count = bytes / sizeof(float);
+    float *values = reference_allocate(count, sizeof *values);
+
+    random_floats(&(random_source){1}, values, pattern, 0.02F);
+    for (size_t done = pattern; done < count; done += pattern)
+        memcpy(values + done, values, size_min(pattern, count - done) * sizeof *values);
+    return (cold_memory){values, bytes, 0};
+}
+
+double time_call(workload *load, bench_call *call, const engine *cpu)
+{
+    next_routes(load, call);
+
+    const double start = seconds_now();
+    require(cpumoe_forward(cpu->workspace, call->layer, &call->batch, &last_error));
+    return seconds_now() - start;
+}
+
+/* An f32 router is swapped for cold memory, as in a model it is read once for each token. */
+static double time_router(cold_memory *cold, bench_call *call, const engine *cpu)
+{
+    cpumoe_layer layer = *call->layer;
+
+    if (!layer.router)
+        return NAN;
+
+    cpumoe_matrix router = *layer.router;
+    const size_t bytes = round_up(matrix_bytes(&router), 4096);
+    if (router.format == CPUMOE_F32 && bytes <= cold->bytes) {
+        cold->next = cold->next + bytes <= cold->bytes ? cold->next : 0;
+        router.data = (const uint8_t *)cold->values + cold->next;
+        cold->next += bytes;
+        layer.router = &router;
+    }
+
+    const double start = seconds_now();
+    require(cpumoe_route(cpu->workspace, &layer, &call->batch, (int32_t *)call->batch.ids,
+                         (float *)call->batch.weights, &last_error));
+    return seconds_now() - start;
+}
+
+static double limit(const engine *cpu, cpumoe_limit which, const cold_memory *cold)
+{
+    double rate;
+
+    require(cpumoe_measure(cpu->workspace, which, cold->values, cold->bytes, &rate, &last_error));
+    return rate;
+}
+
+enum {
+    TIME,
+    ROUTER_TIME,
+    BYTES,
+    BYTE_RATE,
+    OPERATION_RATE,
+    READ_LIMIT,
+    INT8_PEAK,
+    BF16_PEAK,
+    READ_SHARE,
+    COMPUTE_SHARE,
+    DISTINCT,
+    FAULTS,
+    FIGURES
+};
+typedef double round_figures[FIGURES][MOST_ROUNDS];
+
+static void measure_round(workload *load, cold_memory *cold, bench_call *call, bench_row *row,
+                          round_figures figures, size_t round)
+{
+    const engine *cpu = &row->who->cpu;
+    const cpumoe_format format = load->layers[0]->up->format;
+    const double int8_peak = limit(cpu, CPUMOE_LIMIT_INT8, cold),
+                 bf16_peak = limit(cpu, CPUMOE_LIMIT_BF16, cold);
+    const double peak = format == CPUMOE_BF16               ? bf16_peak
+                        : reference_format_of(format)->step ? int8_peak
+                                                            : limit(cpu, CPUMOE_LIMIT_F32, cold);
+    const double read_limit = limit(cpu, CPUMOE_LIMIT_READ, cold);
+    const long faults = page_faults();
+    double time = 0, router_time = 0, bytes = 0, operations = 0, distinct = 0, calls = 0;
+
+    cold->next = 0;
+    while (time < round_seconds) {
+        time += time_call(load, call, cpu);
+        bytes += call->bytes;
+        operations += call->operations;
+        distinct += (double)call->distinct_experts;
+        calls++;
+        row->kernel = cpumoe_workspace_describe(cpu->workspace)->kernel;
+        router_time += time_router(cold, call, cpu);
+    }
+
+    const double found[FIGURES] = {[TIME] = time / calls,
+                                   [ROUTER_TIME] = router_time / calls,
+                                   [BYTES] = bytes / calls,
+                                   [BYTE_RATE] = bytes / time,
+                                   [OPERATION_RATE] = operations / time,
+                                   [READ_LIMIT] = read_limit,
+                                   [INT8_PEAK] = int8_peak,
+                                   [BF16_PEAK] = bf16_peak,
+                                   [READ_SHARE] = bytes / time / read_limit,
+                                   [COMPUTE_SHARE] = operations / time / peak,
+                                   [DISTINCT] = distinct / calls,
+                                   [FAULTS] = (double)(page_faults() - faults) / calls};
+    for (size_t i = 0; i < FIGURES; i++)
+        figures[i][round] = found[i];
+}
+
+static void summarise(const workload *load, round_figures figures, size_t rounds, bench_row *row)
+{
+    row->time = median(figures[TIME], rounds);
+    row->spread = (figures[TIME][rounds * 3 / 4] - figures[TIME][rounds / 4]) / row->time;
+    row->router_time = median(figures[ROUTER_TIME], rounds);
+    row->router_byte_rate = (double)matrix_bytes(load->layers[0]->router) / row->router_time;
+    row->bytes = median(figures[BYTES], rounds);
+    row->byte_rate = median(figures[BYTE_RATE], rounds);
+    row->operation_rate = median(figures[OPERATION_RATE], rounds);
+    row->read_limit = median(figures[READ_LIMIT], rounds);
+    row->int8_peak = median(figures[INT8_PEAK], rounds);
+    row->bf16_peak = median(figures[BF16_PEAK], rounds);
+    row->read_share = median(figures[READ_SHARE], rounds);
+    row->compute_share = median(figures[COMPUTE_SHARE], rounds);
+    row->distinct_experts = median(figures[DISTINCT], rounds);
+    row->reuse = (double)(row->tokens * load->layers[0]->top_k) / row->distinct_experts;
+    row->faults_per_call = median(figures[FAULTS], rounds);
+    row->workspace_bytes = cpumoe_workspace_describe(row->who->cpu.workspace)->bytes;
+    memcpy(row->dtype, load->dtype, sizeof row->dtype);
+}
+
+void measure_batch(workload *load, cold_memory *cold, const contender *contenders, size_t count,
+                   size_t tokens, size_t rounds, bench_row *rows)
+{
+    round_figures *figures = reference_allocate(count, sizeof *figures);
+    bench_call call = make_call(load, tokens);
+    size_t done = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        rows[i] = (bench_row){.who = &contenders[i], .tokens = tokens};
+        time_call(load, &call, &contenders[i].cpu);
+        time_router(cold, &call, &contenders[i].cpu);
+    }
+
+    const double start = seconds_now();
+    for (; rounds ? done < rounds
+                  : done < 3 || (done < 9 && seconds_now() - start < patience_seconds);
+         done++)
+        for (size_t i = 0; i < count; i++)
+            measure_round(load, cold, &call, &rows[i], figures[i], done);
+    for (size_t i = 0; i < count; i++)
+        summarise(load, figures[i], done, &rows[i]);
+    free_call(&call);
+    free(figures);
+}
+
+void verify_workload(workload *load, const engine *cpu)
+{
+    bench_call call = make_call(load, 1);
+
+    time_call(load, &call, cpu);
+
+    const cpumoe_layer *layer = call.layer;
+    const cpumoe_matrix *matrices[] = {layer->gate,        layer->up,        layer->down,
+                                       layer->shared_gate, layer->shared_up, layer->shared_down};
+    const size_t hidden = layer->down->rows;
+    float *wanted = reference_allocate(hidden, sizeof *wanted);
+    bool quantized = true;
+
+    for (size_t i = 0; i < COUNT_OF(matrices); i++)
+        quantized &= !matrices[i] || reference_format_of(matrices[i]->format)->step;
+    reference_forward(layer, call.batch.input, layer->top_k, call.batch.ids, call.batch.weights,
+                      wanted);
+    if (!reference_agrees(call.batch.output, wanted, hidden, quantized))
+        fail("%s on %s differs from the reference; please report this with the output of `cpumoe "
+             "check`",
+             load->dtype, cpu->info->isa);
+    free(wanted);
+    free_call(&call);
+}
+
+double measure_fixed_cost(const engine *cpu)
+{
+    enum { CALLS = 2001, HIDDEN = 256 };
+    /* An expert for each two threads is the least work that the library gives to all of them. */
+    const size_t experts = divide_up(cpu->info->threads, 2);
+    const preset tiny = {
+        "", HIDDEN, HIDDEN, 0, {.experts = experts, .top_k = experts}, .ungated = true};
+    static double times[CALLS];
+    workload load;
+
+    make_preset_workload(&load, &tiny, CPUMOE_TQ2_0, 0, 1);
+    bench_call call = make_call(&load, 1);
+    for (size_t i = 0; i < CALLS; i++)
+        times[i] = time_call(&load, &call, cpu);
+    free_call(&call);
+    free_workload(&load);
+    return median(times, CALLS);
+}
+
+void measure_quantizer(const engine *cpu, double *ours, double *reference)
+{
+    enum { ROUNDS = 31, CALLS = 32, ROWS = 2 };
+    static float values[ROWS][QUANTIZER_ROW];
+    static uint8_t blocks[QUANTIZER_ROW / 256 * 292];
+    double times[2][ROUNDS];
+
+    random_floats(&(random_source){1}, (float *)values, (size_t)ROWS * QUANTIZER_ROW, 1);
+    for (size_t round = 0; round < ROUNDS; round++) {
+        const double start = seconds_now();
+        for (size_t i = 0; i < CALLS; i++)
+            require(cpumoe_quantize_q8_k(cpu->context, values[i % ROWS], QUANTIZER_ROW, blocks,
+                                         &last_error));
+
+        const double middle = seconds_now();
+        for (size_t i = 0; i < CALLS; i++)
+            reference_quantize_q8_k(values[i % ROWS], QUANTIZER_ROW, blocks);
+        times[0][round] = (middle - start) / CALLS;
+        times[1][round] = (seconds_now() - middle) / CALLS;
+    }
+    *ours = median(times[0], ROUNDS);
+    *reference = median(times[1], ROUNDS);
+}

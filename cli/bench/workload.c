@@ -1,0 +1,275 @@
+#include "cli/bench/workload.h"
+
+#include "base/sizes.h"
+#include "reference/reference.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+size_t streaming_bytes(const cpumoe_context_info *machine)
+{
+    /* A hypervisor may understate the cache. */
+    return size_max(10 * machine->cache_bytes, (size_t)320 << 20);
+}
+
+static size_t expert_bytes(const cpumoe_layer *layer)
+{
+    return matrix_bytes(layer->gate) + matrix_bytes(layer->up) + matrix_bytes(layer->down);
+}
+
+static size_t shared_bytes(const cpumoe_layer *layer)
+{
+    return matrix_bytes(layer->shared_gate) + matrix_bytes(layer->shared_up) +
+           matrix_bytes(layer->shared_down);
+}
+
+size_t bytes_per_token(const cpumoe_layer *layer)
+{
+    return layer->top_k * expert_bytes(layer) + shared_bytes(layer) + matrix_bytes(layer->router) +
+           matrix_bytes(layer->shared_router);
+}
+
+static void add_layer(workload *self, const cpumoe_layer *layer)
+{
+    self->layers[self->layer_count++] = layer;
+    self->bytes += layer->experts * expert_bytes(layer) + shared_bytes(layer);
+}
+
+/* ---- Presets ---- */
+
+/* What llama.cpp's quantizer stores where rows aren't a whole number of blocks. */
+static cpumoe_format format_for(workload *self, cpumoe_format wanted, size_t columns)
+{
+    if (columns % cpumoe_format_describe(wanted)->block_weights == 0)
+        return wanted;
+
+    const cpumoe_format stored = wanted == CPUMOE_Q4_K   ? CPUMOE_Q5_0
+                                 : wanted == CPUMOE_Q5_K ? CPUMOE_Q5_1
+                                 : wanted == CPUMOE_Q6_K ? CPUMOE_Q8_0
+                                                         : CPUMOE_IQ4_NL;
+    snprintf(self->note, sizeof self->note,
+             "rows of %zu don't divide into %s blocks, so those matrices are %s", columns,
+             format_name(wanted), format_name(stored));
+    return stored;
+}
+
+static const cpumoe_matrix *add_weights(workload *self, synthetic_layer *to, const preset *shape,
+                                        cpumoe_format format, size_t rows, size_t columns,
+                                        size_t experts)
+{
+    cpumoe_matrix *matrix = add_matrix(to, &self->random, format_for(self, format, columns), rows,
+                                       columns, experts, shape->biases);
+
+    matrix->scale = NULL;
+    return matrix;
+}
+
+static void make_layer(workload *self, synthetic_layer *made, const preset *shape,
+                       cpumoe_format format, size_t experts)
+{
+    const size_t hidden = shape->hidden, width = shape->width, shared = shape->shared_width;
+    cpumoe_layer *layer = &made->layer;
+
+    *layer = shape->layer;
+    layer->size = sizeof *layer;
+    layer->groups = experts == layer->experts ? layer->groups : 0;
+    layer->experts = experts;
+    layer->gate =
+        shape->ungated ? NULL : add_weights(self, made, shape, format, width, hidden, experts);
+    layer->up = add_weights(self, made, shape, format, width, hidden, experts);
+    layer->down = add_weights(self, made, shape, format, hidden, width, experts);
+    if (shared) {
+        layer->shared_gate =
+            shape->ungated ? NULL : add_weights(self, made, shape, format, shared, hidden, 1);
+        layer->shared_up = add_weights(self, made, shape, format, shared, hidden, 1);
+        layer->shared_down = add_weights(self, made, shape, format, hidden, shared, 1);
+    }
+    layer->router = add_weights(self, made, shape, CPUMOE_F32, experts, hidden, 1);
+    if (shape->shared_router)
+        layer->shared_router = add_weights(self, made, shape, CPUMOE_F32, 1, hidden, 1);
+    if (shape->selection_bias)
+        layer->selection_bias = add_floats(made, &self->random, experts, 0.01F);
+}
+
+void make_preset_workload(workload *self, const preset *shape, cpumoe_format format, size_t experts,
+                          size_t least_bytes)
+{
+    const cpumoe_format_info *sizes = cpumoe_format_describe(format);
+    const size_t each =
+        3 * shape->hidden * shape->width / sizes->block_weights * sizes->block_bytes;
+
+    *self = (workload){.made = reference_allocate(MOST_LAYERS, sizeof *self->made)};
+    snprintf(self->dtype, sizeof self->dtype, "%s", sizes->name);
+    if (!experts) {
+        experts =
+            size_max(size_min(shape->layer.experts, ((size_t)6 << 30) / each), shape->layer.top_k);
+        if (experts < shape->layer.experts)
+            snprintf(self->note, sizeof self->note,
+                     "a slice of %zu of the %zu experts, to fit in 6 GiB; see --experts", experts,
+                     shape->layer.experts);
+    }
+    /* Every call reads its layer's shared expert, so other layers must push that out of the cache.
+     */
+    while (self->layer_count < MOST_LAYERS &&
+           (self->bytes < least_bytes ||
+            (shape->shared_width &&
+             self->layer_count * each * shape->layer.top_k < least_bytes / 10))) {
+        make_layer(self, &self->made[self->layer_count], shape, format, experts);
+        add_layer(self, &self->made[self->layer_count].layer);
+    }
+}
+
+/* ---- Models ---- */
+
+static void use_matrix(workload *self, const cpumoe_matrix *matrix, size_t experts)
+{
+    char fenced[sizeof self->dtype + 2], name[32];
+
+    if (!matrix)
+        return;
+    snprintf(fenced, sizeof fenced, "+%s+", self->dtype);
+    snprintf(name, sizeof name, "+%s+", format_name(matrix->format));
+    if (!strstr(fenced, name))
+        snprintf(self->dtype + strlen(self->dtype), sizeof self->dtype - strlen(self->dtype),
+                 "%s%s", self->dtype[0] ? "+" : "", format_name(matrix->format));
+
+    for (size_t expert = 0; expert < experts; expert++) {
+        const volatile uint8_t *first =
+            matrix->expert_data ? matrix->expert_data[expert]
+                                : (const uint8_t *)matrix->data + expert * matrix->expert_stride;
+        for (size_t offset = 0; offset < (matrix->rows - 1) * matrix->row_stride; offset += 4096)
+            (void)first[offset];
+    }
+}
+
+static void use_layer(workload *self, const cpumoe_layer *layer)
+{
+    add_layer(self, layer);
+    use_matrix(self, layer->gate, layer->experts);
+    use_matrix(self, layer->up, layer->experts);
+    use_matrix(self, layer->down, layer->experts);
+}
+
+void make_model_workload(workload *self, const cpumoe_model *model, size_t least_bytes)
+{
+    const size_t total = cpumoe_model_describe(model)->layers;
+    const cpumoe_layer **layers = reference_allocate(total + 1, sizeof(const cpumoe_layer *));
+    size_t count = 0;
+
+    *self = (workload){0};
+    for (size_t i = 0; i < total; i++) {
+        const cpumoe_status status = cpumoe_model_layer(model, i, &layers[count], &last_error);
+        require(status == CPUMOE_NOT_FOUND ? CPUMOE_OK : status);
+        count += status == CPUMOE_OK && layers[count]->top_k &&
+                 layers[count]->top_k <= layers[count]->experts;
+    }
+    if (!count)
+        fail("the model has no layer with experts and a top-k");
+
+    /* Formats vary between layers, so take several even where one would fill the caches. */
+    const size_t each = layers[0]->experts * expert_bytes(layers[0]);
+    const size_t wanted =
+        size_max(divide_up(least_bytes, each), size_min(4, ((size_t)4 << 30) / each));
+    const size_t taken = size_min(size_min(wanted, count), MOST_LAYERS);
+    for (size_t i = 0; i < taken; i++)
+        use_layer(self, layers[i * count / taken]);
+    free((void *)layers);
+}
+
+void free_workload(workload *self)
+{
+    for (size_t i = 0; self->made && i < self->layer_count; i++)
+        free_synthetic_layer(&self->made[i]);
+    free(self->made);
+}
+
+/* ---- Calls ---- */
+
+bench_call make_call(workload *self, size_t tokens)
+{
+    size_t hidden = 0, slots = 0, experts = 0;
+
+    for (size_t i = 0; i < self->layer_count; i++) {
+        hidden = size_max(hidden, self->layers[i]->up->columns);
+        slots = size_max(slots, self->layers[i]->top_k);
+        experts = size_max(experts, self->layers[i]->experts);
+    }
+
+    float *input = reference_allocate(tokens * hidden, sizeof *input);
+    float *weights = reference_allocate(tokens * slots, sizeof *weights);
+    random_floats(&self->random, input, tokens * hidden, 1);
+    for (size_t i = 0; i < tokens * slots; i++)
+        weights[i] = 1 / (float)slots;
+    return (bench_call){.batch = {.size = sizeof(cpumoe_batch),
+                                  .tokens = tokens,
+                                  .input = input,
+                                  .output = reference_allocate(tokens * hidden, sizeof(float)),
+                                  .ids = reference_allocate(tokens * slots, sizeof(int32_t)),
+                                  .weights = weights},
+                        .labels = reference_allocate(experts, sizeof(int32_t))};
+}
+
+/* Skewed, the chance of expert n falls off as n^(-2/3): an eighth of them get half of the draws. */
+static size_t draw_expert(workload *self, size_t experts)
+{
+    const double uniform = (double)(random_bits(&self->random) >> 11) * 0x1p-53;
+    return (size_t)((self->skewed ? uniform * uniform * uniform : uniform) * (double)experts);
+}
+
+static void draw_routes(workload *self, const cpumoe_layer *layer, int32_t *ids, size_t tokens)
+{
+    for (size_t token = 0; token < tokens; token++, ids += layer->top_k) {
+        for (size_t slot = 0; slot < layer->top_k;) {
+            bool repeated = false;
+
+            ids[slot] = (int32_t)draw_expert(self, layer->experts);
+            for (size_t earlier = 0; earlier < slot; earlier++)
+                repeated |= ids[earlier] == ids[slot];
+            slot += !repeated;
+        }
+    }
+}
+
+static double multiply_adds(const cpumoe_matrix *gate, const cpumoe_matrix *up)
+{
+    return up ? (gate ? 3.0 : 2.0) * (double)(up->rows * up->columns) : 0;
+}
+
+void next_routes(workload *self, bench_call *call)
+{
+    /* A prime above any count of experts, so that neighbours in turn aren't neighbours in memory.
+     */
+    const size_t scatter = 65599;
+    const cpumoe_layer *layer = self->layers[self->next_layer];
+    const size_t routes = call->batch.tokens * layer->top_k;
+    int32_t *ids = (int32_t *)call->batch.ids;
+
+    draw_routes(self, layer, ids, call->batch.tokens);
+    memset(call->labels, 0xff, layer->experts * sizeof *call->labels);
+    call->distinct_experts = 0;
+    for (size_t i = 0; i < routes; i++) {
+        if (call->labels[ids[i]] < 0)
+            call->labels[ids[i]] = (int32_t)((self->next_expert + call->distinct_experts++) *
+                                             scatter % layer->experts);
+        ids[i] = call->labels[ids[i]];
+    }
+
+    call->layer = layer;
+    call->bytes = (double)(call->distinct_experts * expert_bytes(layer) + shared_bytes(layer));
+    call->operations =
+        2 * ((double)routes * multiply_adds(layer->gate, layer->up) +
+             (double)call->batch.tokens * multiply_adds(layer->shared_gate, layer->shared_up));
+    self->next_layer = (self->next_layer + 1) % self->layer_count;
+    if (self->next_layer == 0)
+        self->next_expert += call->distinct_experts;
+}
+
+void free_call(bench_call *call)
+{
+    free((void *)call->batch.input);
+    free(call->batch.output);
+    free((void *)call->batch.ids);
+    free((void *)call->batch.weights);
+    free(call->labels);
+}

@@ -1,0 +1,64 @@
+/* Layers to time, and calls that stream their experts from memory rather than from a cache. */
+#pragma once
+
+#include "cli/tool.h"
+#include "reference/synthetic.h"
+
+typedef struct {
+    const char *name;
+    size_t hidden, width, shared_width;
+    cpumoe_layer layer; /* all but its matrices */
+    bool ungated, biases, selection_bias, shared_router;
+} preset;
+
+/* NULL past the last. */
+const preset *preset_at(size_t index);
+
+/* In any letter case. These exit if there is none. */
+const preset *find_preset(const char *name);
+cpumoe_format find_format(const char *name);
+
+enum { MOST_LAYERS = 64 };
+
+typedef struct {
+    const cpumoe_layer *layers[MOST_LAYERS];
+    size_t layer_count;
+    size_t bytes;    /* of all their experts */
+    char dtype[128]; /* the formats of the routed experts */
+    char note[192];  /* how the layers differ from what was asked for, or "" */
+    bool skewed;
+    synthetic_layer *made; /* for a preset */
+
+    random_source random;
+    size_t next_layer, next_expert;
+} workload;
+
+/* How many bytes must pass before any are read again. */
+size_t streaming_bytes(const cpumoe_context_info *machine);
+
+/* `experts` may be zero: as many as the preset has, if they fit in 6 GiB. */
+void make_preset_workload(workload *self, const preset *shape, cpumoe_format format, size_t experts,
+                          size_t least_bytes);
+
+/* Takes evenly spaced layers, and pages them in. */
+void make_model_workload(workload *self, const cpumoe_model *model, size_t least_bytes);
+
+void free_workload(workload *self);
+
+/* The weights that one token reads: its experts, the shared one and the routers. */
+size_t bytes_per_token(const cpumoe_layer *layer);
+
+typedef struct {
+    const cpumoe_layer *layer;
+    cpumoe_batch batch;
+    size_t distinct_experts;
+    double bytes, operations; /* each distinct expert counts once, and a multiply-add as two */
+    int32_t *labels;
+} bench_call;
+
+bench_call make_call(workload *self, size_t tokens);
+
+/* Draws new routes, onto the experts that have rested longest. */
+void next_routes(workload *self, bench_call *call);
+
+void free_call(bench_call *call);

@@ -1,0 +1,23 @@
+/* The checks of one rung against the reference. They go through the public interface. */
+#pragma once
+
+#include "cli/tool.h"
+#include "reference/reference.h"
+#include "reference/synthetic.h"
+
+typedef struct {
+    engine cpu;
+    random_source random;
+    bool quick;
+    size_t cases, failures;
+    size_t tile_products; /* cases in which the AMX kernels ran */
+    uint64_t layer_hash;  /* of the quantized layers' outputs */
+} checker;
+
+/* Counts a case, and prints what it was if it failed. */
+void expect(checker *self, bool passed, const char *format, ...) PRINTF_LIKE(3);
+
+void check_products(checker *self, const cpumoe_format_info *format);
+void check_quantizer(checker *self);
+void check_conversions(checker *self);
+void check_layers(checker *self);

@@ -1,0 +1,122 @@
+/* Whole layers: each format with each activation, and routers, clamps, biases and shared experts in
+ * turn. */
+#include "cli/check/check.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    HIDDEN = 256,
+    EXPERTS = 6,
+    TOP_K = 2,
+    ACTIVATIONS = CPUMOE_SWIGLU_OAI + 1,
+    MOST_TOKENS = 14
+};
+
+static bool coin(checker *self)
+{
+    return random_below(&self->random, 2);
+}
+
+static void add_router(checker *self, synthetic_layer *made, size_t variant)
+{
+    static const cpumoe_format formats[] = {CPUMOE_F32, CPUMOE_F16, CPUMOE_BF16, CPUMOE_Q8_0};
+    cpumoe_layer *layer = &made->layer;
+
+    layer->router =
+        add_matrix(made, &self->random, formats[variant % 4], EXPERTS, HIDDEN, 1, coin(self));
+    layer->scoring = (cpumoe_scoring)(variant % 3);
+    layer->top_k = TOP_K;
+    layer->renormalize = coin(self);
+    layer->route_scale = coin(self) ? 2.5F : 0;
+    layer->weight_inputs = variant % 5 == 4;
+    if (coin(self))
+        layer->selection_bias = add_floats(made, &self->random, EXPERTS, 0.1F);
+    if (coin(self)) {
+        layer->groups = 2 + coin(self);
+        layer->top_groups = layer->groups - 1;
+    }
+}
+
+static void make_layer(checker *self, synthetic_layer *made, const cpumoe_format_info *format,
+                       size_t variant)
+{
+    const bool quantized = format->block_weights > 1, affine = coin(self), gated = variant % 7 != 3;
+    const size_t width = quantized ? format->block_weights : 45;
+    const cpumoe_format other = quantized && coin(self) ? CPUMOE_Q5_0 : format->format;
+    cpumoe_layer *layer = &made->layer;
+    random_source *random = &self->random;
+
+    *made = (synthetic_layer){.layer = {.size = sizeof *layer,
+                                        .experts = EXPERTS,
+                                        .activation = (cpumoe_activation)(variant % ACTIVATIONS)}};
+    layer->clamp = coin(self) ? 1 : 0;
+    layer->gate = gated ? add_matrix(made, random, other, width, HIDDEN, EXPERTS, affine) : NULL;
+    layer->up = add_matrix(made, random, format->format, width, HIDDEN, EXPERTS, affine);
+    layer->down = add_matrix(made, random, format->format, HIDDEN, width, EXPERTS, affine);
+    if (coin(self)) {
+        layer->shared_clamp = coin(self) ? 0.5F : 0;
+        layer->shared_gate =
+            gated ? add_matrix(made, random, format->format, width, HIDDEN, 1, affine) : NULL;
+        layer->shared_up = add_matrix(made, random, other, width, HIDDEN, 1, affine);
+        layer->shared_down = add_matrix(made, random, format->format, HIDDEN, width, 1, affine);
+        layer->shared_router =
+            coin(self) ? add_matrix(made, random, CPUMOE_F32, 1, HIDDEN, 1, false) : NULL;
+    }
+    add_router(self, made, variant);
+}
+
+/* FNV-1a. */
+static void add_to_hash(uint64_t *hash, const void *bytes, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        *hash = (*hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3;
+}
+
+static void check_layer(checker *self, const cpumoe_format_info *format, size_t variant)
+{
+    const size_t tokens = self->quick ? 3 : 1 + random_below(&self->random, MOST_TOKENS);
+    static float input[MOST_TOKENS][HIDDEN], output[MOST_TOKENS][HIDDEN];
+    struct {
+        int32_t ids[MOST_TOKENS * TOP_K];
+        float weights[MOST_TOKENS * TOP_K];
+    } routes = {{0}, {0}}, wanted_routes = routes;
+    const cpumoe_batch batch = {
+        .size = sizeof batch, .tokens = tokens, .input = input, .output = output};
+    synthetic_layer made;
+    bool matches = true;
+
+    make_layer(self, &made, format, variant);
+    random_floats(&self->random, (float *)input, tokens * HIDDEN, 1);
+    if (variant % 4 == 1)
+        input[tokens / 2][9] = coin(self) ? NAN : -INFINITY;
+    require(cpumoe_route(self->cpu.workspace, &made.layer, &batch, routes.ids, routes.weights,
+                         &last_error));
+    require(cpumoe_forward(self->cpu.workspace, &made.layer, &batch, &last_error));
+
+    for (size_t t = 0; t < tokens; t++) {
+        int32_t *ids = wanted_routes.ids + t * TOP_K;
+        float *weights = wanted_routes.weights + t * TOP_K, wanted[HIDDEN];
+
+        reference_route(&made.layer, input[t], ids, weights);
+        reference_forward(&made.layer, input[t], TOP_K, ids, weights, wanted);
+        matches &= reference_agrees(output[t], wanted, HIDDEN, format->block_weights > 1);
+    }
+    if (format->block_weights > 1)
+        add_to_hash(&self->layer_hash, output, tokens * sizeof output[0]);
+    expect(self, memcmp((void *)&routes, (void *)&wanted_routes, sizeof routes) == 0,
+           "the router of %s layer %zu", format->name, variant);
+    expect(self, matches, "%s layer %zu, %zu tokens", format->name, variant, tokens);
+    free_synthetic_layer(&made);
+}
+
+void check_layers(checker *self)
+{
+    const size_t per_format = self->quick ? 1 : ACTIVATIONS;
+
+    self->layer_hash = 0xcbf29ce484222325;
+    for (size_t i = 0; cpumoe_format_at(i); i++)
+        for (size_t variant = i; variant < i + per_format; variant++)
+            check_layer(self, cpumoe_format_at(i), variant);
+}

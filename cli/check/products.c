@@ -1,0 +1,187 @@
+/* Each format's product: edges, guard pages, batches and extreme codes. */
+#include "cli/check/check.h"
+
+#include "cli/platform.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MARGIN = 3, UNTOUCHED = 0xee };
+
+static bool is_float(cpumoe_format format)
+{
+    return !reference_format_of(format)->step;
+}
+
+static void multiply(checker *self, const cpumoe_matrix *matrix, const float *input, size_t tokens,
+                     float *output)
+{
+    const cpumoe_batch batch = {.size = sizeof batch,
+                                .tokens = tokens,
+                                .input = input,
+                                .output = output,
+                                .output_stride = (matrix->rows + MARGIN) * sizeof *output};
+    require(cpumoe_linear(self->cpu.workspace, matrix, &batch, &last_error));
+}
+
+/* The bound of docs/numerics.md, as a share of the sum of the products' magnitudes. */
+static bool within_bound(const checker *self, const cpumoe_matrix *matrix, const float *input,
+                         const float *found, const float *wanted)
+{
+    const bool on_tiles = strcmp(self->cpu.info->isa, "amx") == 0;
+    const bool rounds_inputs = matrix->format != CPUMOE_F32 &&
+                               (on_tiles || strcmp(self->cpu.info->isa, "avx512bf16") == 0);
+    const float share = (float)matrix->columns * 0x1p-23F + (rounds_inputs ? 0x1p-8F : 0);
+
+    for (size_t row = 0; row < matrix->rows; row++) {
+        const uint8_t *weights = (const uint8_t *)matrix->data + row * matrix->row_stride;
+        float magnitudes = 0;
+
+        for (size_t k = 0; k < matrix->columns; k++)
+            magnitudes += fabsf(reference_load(weights, matrix->format, k) * input[k]);
+        if (!(fabsf(found[row] - wanted[row]) <= share * magnitudes))
+            return false;
+    }
+    return true;
+}
+
+static bool same_bytes(const void *a, const void *b, size_t count)
+{
+    return memcmp(a, b, count * sizeof(float)) == 0;
+}
+
+static void expect_tiles(checker *self, const cpumoe_matrix *matrix, size_t tokens)
+{
+    const bool ran = strcmp(cpumoe_workspace_describe(self->cpu.workspace)->kernel, "amx") == 0;
+    const bool due = matrix->format == CPUMOE_F16
+                         ? strstr(self->cpu.info->features, "amx-fp16") != NULL
+                     : is_float(matrix->format) ? matrix->format == CPUMOE_BF16
+                                                : tokens >= 8;
+
+    self->tile_products += ran;
+    if (strcmp(self->cpu.info->isa, "amx") == 0)
+        expect(self, ran == due, "%s with %zu tokens %s on tiles", format_name(matrix->format),
+               tokens, ran ? "ran" : "didn't run");
+}
+
+static void compare(checker *self, const char *what, const cpumoe_matrix *matrix,
+                    const float *input, size_t tokens)
+{
+    const size_t rows = matrix->rows, stride = rows + MARGIN;
+    float *wanted = reference_allocate(tokens * rows, sizeof *wanted);
+    float *found = reference_allocate((tokens + 1) * stride, sizeof *found),
+          *alone = found + tokens * stride;
+    bool matches = true, in_bounds = true, same_alone = true;
+
+    reference_product(matrix, 0, input, tokens, 1, wanted);
+    memset(found, UNTOUCHED, (tokens + 1) * stride * sizeof *found);
+    multiply(self, matrix, input, tokens, found);
+    expect_tiles(self, matrix, tokens);
+
+    for (size_t t = 0; t < tokens; t++) {
+        const float *x = input + t * matrix->columns, *y = found + t * stride;
+
+        matches &= is_float(matrix->format) ? within_bound(self, matrix, x, y, wanted + t * rows)
+                                            : same_bytes(y, wanted + t * rows, rows);
+        for (size_t i = 0; i < MARGIN * sizeof *y; i++)
+            in_bounds &= ((const uint8_t *)(y + rows))[i] == UNTOUCHED;
+        if (!self->quick || t < 2 || t + 1 == tokens) {
+            multiply(self, matrix, x, 1, alone);
+            same_alone &= same_bytes(y, alone, rows);
+        }
+    }
+    expect(self, matches && in_bounds && same_alone, "%s, %s, %zu rows of %zu, %zu tokens: %s",
+           format_name(matrix->format), what, rows, matrix->columns, tokens,
+           !matches     ? "differs from the reference"
+           : !in_bounds ? "wrote outside its rows"
+                        : "a token differs when it runs alone");
+    free(wanted);
+    free(found);
+}
+
+/* Weights and inputs each lie against a guard page. */
+static void check_shape(checker *self, cpumoe_format format, size_t rows, size_t columns,
+                        size_t tokens, bool at_end)
+{
+    cpumoe_matrix matrix = dense_matrix(format, rows, columns);
+    guarded_memory weights = allocate_guarded(matrix.expert_stride, at_end);
+    guarded_memory input = allocate_guarded(tokens * columns * sizeof(float), at_end);
+
+    matrix.data = weights.data;
+    random_weights(&self->random, &matrix, 1);
+    random_floats(&self->random, (float *)input.data, tokens * columns, 1);
+    compare(self, "random", &matrix, (const float *)input.data, tokens);
+    free_guarded(&weights);
+    free_guarded(&input);
+}
+
+/* Row n is the byte n throughout, which reaches the largest codes and subscales of either sign.
+ * Every input is +-127: all alike, alternating, or with the signs of one row's weights. */
+static void check_extremes(checker *self, cpumoe_format format)
+{
+    enum { ROWS = 256, COLUMNS = 256, TOKENS = 8 };
+    static const size_t aligned_rows[] = {0x00, 0x77, 0x80, 0xaa, 0xff};
+    cpumoe_matrix matrix = dense_matrix(format, ROWS, COLUMNS);
+    uint8_t *weights = reference_allocate(1, matrix.expert_stride);
+    float input[TOKENS][COLUMNS];
+    reference_weight decoded[COLUMNS];
+
+    matrix.data = weights;
+    for (size_t row = 0; row < ROWS; row++) {
+        memset(weights + row * matrix.row_stride, (int)row, matrix.row_stride);
+        tame_scales(&self->random, &matrix, row, 1);
+    }
+    for (size_t t = 0; t < TOKENS; t++) {
+        reference_decode_row(&matrix, 0, aligned_rows[t % COUNT_OF(aligned_rows)], decoded);
+        for (size_t k = 0; k < COLUMNS; k++) {
+            const bool negative = t < COUNT_OF(aligned_rows) ? decoded[k].value < 0
+                                  : t == 5                   ? k % 2
+                                                             : t == 6 && k > 0;
+            input[t][k] = negative ? -1 : 1;
+        }
+    }
+    compare(self, "extreme codes", &matrix, (const float *)input, TOKENS);
+    free(weights);
+}
+
+/* Every bit is random, so scales may be subnormal, huge, infinite or NaN. */
+static void check_arbitrary_bytes(checker *self, const cpumoe_format_info *format)
+{
+    enum { ROWS = 64, TOKENS = 8 };
+    cpumoe_matrix matrix = dense_matrix(format->format, ROWS, format->block_weights);
+    uint8_t *weights = reference_allocate(1, matrix.expert_stride);
+    float input[TOKENS * 256];
+
+    matrix.data = weights;
+    for (size_t i = 0; i < matrix.expert_stride; i++)
+        weights[i] = (uint8_t)random_bits(&self->random);
+    for (size_t t = 0; t < TOKENS; t++)
+        random_floats(&self->random, input + t * matrix.columns, matrix.columns,
+                      ldexpf(1, 36 * (int)t - 140));
+    compare(self, "arbitrary bytes", &matrix, input, TOKENS);
+    free(weights);
+}
+
+void check_products(checker *self, const cpumoe_format_info *format)
+{
+    const size_t block = format->block_weights, odd_blocks = block == 1     ? 1091
+                                                             : block == 256 ? 3
+                                                                            : 256 / block + 3;
+
+    check_shape(self, format->format, 37, odd_blocks * block, 3, true);
+    check_shape(self, format->format, 3, block, 1, true);
+    check_shape(self, format->format, 17, block == 1 ? 69 : 3 * block, 19, false);
+    if (block == 1)
+        check_shape(self, format->format, 150, 288, 40, true);
+    for (size_t round = 0; !self->quick && round < 24; round++) {
+        const size_t rows = 1 + random_below(&self->random, round % 4 ? 70 : 600);
+        const size_t blocks = 1 + random_below(&self->random, 2304 / block);
+        check_shape(self, format->format, rows, blocks * block,
+                    1 + random_below(&self->random, round % 3 ? 12 : 110), round % 2);
+    }
+    if (!is_float(format->format)) {
+        check_extremes(self, format->format);
+        check_arbitrary_bytes(self, format);
+    }
+}

@@ -1,0 +1,249 @@
+#include "cli/json.h"
+#include "cli/tool.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const char help[] =
+    "Usage: cpumoe info [MODEL] [--isa NAME] [--json]\n"
+    "\n"
+    "Shows which rungs and formats are compiled in, what this CPU has, what was chosen and why.\n"
+    "With a MODEL, also each MoE layer's shape, formats and router.\n"
+    "\n"
+    "Example:\n"
+    "  cpumoe info model.gguf --json\n";
+
+static const char *const scorings[] = {"softmax", "sigmoid", "sqrt_softplus"};
+static const char *const activations[] = {"silu", "gelu",         "gelu_tanh",
+                                          "relu", "relu_squared", "swiglu_oai"};
+
+static const char *format_of(const cpumoe_matrix *matrix)
+{
+    return matrix ? format_name(matrix->format) : NULL;
+}
+
+/* ---- JSON ---- */
+
+static void experts_as_json(const cpumoe_matrix *gate, const cpumoe_matrix *up,
+                            const cpumoe_matrix *down, float clamp)
+{
+    json_number("width", (double)up->rows);
+    json_open("formats", '{');
+    json_string("gate", format_of(gate));
+    json_string("up", format_of(up));
+    json_string("down", format_of(down));
+    json_close('}');
+    json_number("clamp", clamp);
+    json_bool("biases", up->bias || down->bias);
+    json_bool("scales", up->scale || down->scale);
+}
+
+static void layer_as_json(const cpumoe_layer *layer)
+{
+    json_number("hidden", (double)layer->up->columns);
+    json_number("experts", (double)layer->experts);
+    json_number("top_k", (double)layer->top_k);
+    json_string("activation", activations[layer->activation]);
+    experts_as_json(layer->gate, layer->up, layer->down, layer->clamp);
+    if (layer->shared_up) {
+        json_open("shared", '{');
+        experts_as_json(layer->shared_gate, layer->shared_up, layer->shared_down,
+                        layer->shared_clamp);
+        json_bool("sigmoid_gate", layer->shared_router != NULL);
+        json_close('}');
+    } else {
+        json_string("shared", NULL);
+    }
+    if (!layer->router) {
+        json_string("router", NULL);
+        return;
+    }
+    json_open("router", '{');
+    json_string("format", format_of(layer->router));
+    json_string("scoring", scorings[layer->scoring]);
+    json_bool("renormalize", layer->renormalize);
+    json_number("scale", layer->route_scale != 0 ? layer->route_scale : 1);
+    json_bool("selection_bias", layer->selection_bias != NULL);
+    json_number("groups", layer->groups > 1 ? (double)layer->groups : 1);
+    json_number("top_groups", layer->groups > 1 ? (double)layer->top_groups : 1);
+    json_bool("weight_inputs", layer->weight_inputs);
+    json_close('}');
+}
+
+static void model_as_json(const char *path, const cpumoe_model *model)
+{
+    const cpumoe_model_info *info = cpumoe_model_describe(model);
+
+    json_open("model", '{');
+    json_string("path", path);
+    json_string("architecture", info->architecture);
+    json_number("files", (double)info->files);
+    json_number("bytes", (double)info->file_bytes);
+    json_open("layers", '[');
+    for (size_t i = 0; i < info->layers; i++) {
+        const cpumoe_layer *layer;
+        const cpumoe_status status = cpumoe_model_layer(model, i, &layer, &last_error);
+
+        if (status == CPUMOE_NOT_FOUND)
+            continue;
+        json_open(NULL, '{');
+        json_number("index", (double)i);
+        if (status == CPUMOE_OK)
+            layer_as_json(layer);
+        else
+            json_string("error", last_error.message);
+        json_close('}');
+    }
+    json_close(']');
+    json_close('}');
+}
+
+static void rungs_as_json(const char *key, bool only_available)
+{
+    const char *name, *missing;
+
+    json_open(key, '[');
+    for (size_t i = 0; (name = cpumoe_isa_at(i, &missing)); i++)
+        if (!missing || !only_available)
+            json_string(NULL, name);
+    json_close(']');
+}
+
+static void machine_as_json(const cpumoe_context_info *info)
+{
+    json_number("schema", 1);
+    json_string("version", cpumoe_version());
+    json_open("cpu", '{');
+    json_string("name", info->cpu);
+    json_string("features", info->features);
+    json_number("cache_bytes", (double)info->cache_bytes);
+    json_close('}');
+    json_open("isa", '{');
+    json_string("chosen", info->isa);
+    json_string("reason", info->isa_reason);
+    rungs_as_json("available", true);
+    rungs_as_json("compiled", false);
+    json_close('}');
+    json_open("threads", '{');
+    json_number("chosen", (double)info->threads);
+    json_string("reason", info->threads_reason);
+    json_close('}');
+    json_open("formats", '[');
+    for (size_t i = 0; cpumoe_format_at(i); i++)
+        json_string(NULL, cpumoe_format_at(i)->name);
+    json_close(']');
+}
+
+/* ---- Text ---- */
+
+static void print_experts(const cpumoe_matrix *gate, const cpumoe_matrix *up,
+                          const cpumoe_matrix *down, float clamp)
+{
+    printf("width %zu; %s%s, up %s, down %s%s%s", up->rows, gate ? "gate " : "no gate",
+           gate ? format_of(gate) : "", format_of(up), format_of(down),
+           up->bias || down->bias ? "; biases" : "", up->scale || down->scale ? "; scales" : "");
+    if (clamp > 0)
+        printf("; clamp %g", clamp);
+}
+
+static void print_layer(size_t index, const cpumoe_layer *layer)
+{
+    printf("  layer %zu: hidden %zu, %zu of %zu experts, %s; ", index, layer->up->columns,
+           layer->top_k, layer->experts, activations[layer->activation]);
+    print_experts(layer->gate, layer->up, layer->down, layer->clamp);
+    if (layer->shared_up) {
+        printf("\n    shared expert%s: ", layer->shared_router ? ", times a sigmoid gate" : "");
+        print_experts(layer->shared_gate, layer->shared_up, layer->shared_down,
+                      layer->shared_clamp);
+    }
+    if (!layer->router) {
+        printf("\n    router: none; needs ids and weights from the caller\n");
+        return;
+    }
+    printf("\n    router: %s, %s%s%s%s", format_of(layer->router), scorings[layer->scoring],
+           layer->selection_bias ? ", selection bias" : "",
+           layer->renormalize ? ", renormalised" : "",
+           layer->weight_inputs ? ", weights the input" : "");
+    if (layer->groups > 1)
+        printf(", %zu of %zu groups", layer->top_groups, layer->groups);
+    if (layer->route_scale != 0)
+        printf(", times %g", layer->route_scale);
+    putchar('\n');
+}
+
+static void print_model(const cpumoe_model *model)
+{
+    const cpumoe_model_info *info = cpumoe_model_describe(model);
+
+    printf("model:    %s, %zu layers, %.1f MB in %zu file%s\n", info->architecture, info->layers,
+           (double)info->file_bytes / 1e6, info->files, info->files == 1 ? "" : "s");
+    for (size_t i = 0; i < info->layers; i++) {
+        const cpumoe_layer *layer;
+        const cpumoe_status status = cpumoe_model_layer(model, i, &layer, &last_error);
+
+        if (status == CPUMOE_OK)
+            print_layer(i, layer);
+        else
+            printf("  layer %zu: %s\n", i,
+                   status == CPUMOE_NOT_FOUND ? "no experts" : last_error.message);
+    }
+}
+
+static void print_machine(const cpumoe_context_info *info)
+{
+    const char *name, *missing;
+
+    printf("cpumoe %s\ncpu:      %s\nfeatures: %s\nrungs:\n", cpumoe_version(), info->cpu,
+           info->features);
+    for (size_t i = 0; (name = cpumoe_isa_at(i, &missing)); i++)
+        printf("  %-11s %s%s\n", name,
+               missing                        ? "needs "
+               : strcmp(name, info->isa) == 0 ? "chosen"
+                                              : "available",
+               missing ? missing : "");
+    printf("chosen:   %s (%s)\nthreads:  %zu (%s)\nformats: ", info->isa, info->isa_reason,
+           info->threads, info->threads_reason);
+    for (size_t i = 0; cpumoe_format_at(i); i++)
+        printf("%s %s", i && i % 12 == 0 ? "\n         " : "", cpumoe_format_at(i)->name);
+    putchar('\n');
+}
+
+/* The first that is damaged or unsupported ends the command, after all were shown. */
+static void require_sound_layers(const cpumoe_model *model)
+{
+    const cpumoe_layer *layer;
+
+    for (size_t i = 0; i < cpumoe_model_describe(model)->layers; i++) {
+        const cpumoe_status status = cpumoe_model_layer(model, i, &layer, &last_error);
+        require(status == CPUMOE_NOT_FOUND ? CPUMOE_OK : status);
+    }
+}
+
+int info_command(int count, char **words)
+{
+    const char *path = NULL;
+    bool json = false;
+    cpumoe_options settings = {0};
+    const option options[] = {{"--json", NULL, &json}, {"--isa", &settings.isa, NULL}, {0}};
+
+    parse_options(count, words, options, &path, help);
+    cpumoe_model *model = path ? open_model(path, (cpumoe_model_options){0}) : NULL;
+    engine cpu = start_engine(settings);
+
+    if (json) {
+        json_open(NULL, '{');
+        machine_as_json(cpu.info);
+        if (model)
+            model_as_json(path, model);
+        json_close('}');
+    } else {
+        print_machine(cpu.info);
+        if (model)
+            print_model(model);
+    }
+    if (model)
+        require_sound_layers(model);
+    cpumoe_model_close(model);
+    stop_engine(&cpu);
+    return 0;
+}

@@ -1,0 +1,50 @@
+#include "cli/tool.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const char help[] =
+    "Usage: cpumoe COMMAND [OPTIONS]\n"
+    "\n"
+    "Runs Mixture-of-Experts layers on the CPU.\n"
+    "\n"
+    "  run     compute one layer of a model on an array of tokens\n"
+    "  bench   time a layer, beside this machine's limits\n"
+    "  info    show what is compiled, detected and chosen, and a model's layers\n"
+    "  check   compare every kernel that this CPU can run with the reference\n"
+    "\n"
+    "Each command has --help. Example:\n"
+    "  cpumoe bench --preset qwen3-30b-a3b --dtype q4_k --batch 1\n";
+
+static int dispatch(int count, char **words)
+{
+    static const struct {
+        const char *name;
+        int (*run)(int count, char **words);
+    } commands[] = {{"run", run_command},
+                    {"bench", bench_command},
+                    {"info", info_command},
+                    {"check", check_command}};
+
+    if (count < 2)
+        fail_usage("expected a command: run, bench, info or check; see `cpumoe --help`");
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (strcmp(words[1], commands[i].name) == 0)
+            return commands[i].run(count - 1, words + 1);
+    if (strcmp(words[1], "--version") == 0)
+        printf("cpumoe %s\n", cpumoe_version());
+    else if (strcmp(words[1], "--help") == 0 || strcmp(words[1], "-h") == 0)
+        fputs(help, stdout);
+    else
+        fail_usage("unknown command \"%s\"; expected run, bench, info or check", words[1]);
+    return 0;
+}
+
+int main(int count, char **words)
+{
+    const int status = dispatch(count, words);
+
+    if (fflush(stdout) != 0 || ferror(stdout))
+        fail("can't write to standard output");
+    return status;
+}

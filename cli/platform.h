@@ -1,0 +1,33 @@
+/* What the tool needs of the operating system. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+/* Writes a file under another name, which replaces the real one only when all went well. */
+typedef struct {
+    FILE *file;
+    char path[4096], temporary[4200]; /* no temporary for a device or a pipe */
+} replacement;
+
+/* On failure these set errno, and leave nothing behind. */
+bool begin_replacement(const char *path, replacement *self);
+bool end_replacement(replacement *self);
+
+/* Memory that ends, or else begins, at a page which faults. */
+typedef struct {
+    uint8_t *data;
+    void *pages;
+    size_t page_bytes;
+} guarded_memory;
+
+guarded_memory allocate_guarded(size_t bytes, bool guard_the_end);
+void free_guarded(guarded_memory *memory);
+
+double seconds_now(void);
+long page_faults(void);
+
+/* NULL if the library or the symbol is missing, and always in a static build. */
+void *open_library(const char *name);
+void *library_symbol(void *library, const char *name);

@@ -1,0 +1,172 @@
+#include "cli/tool.h"
+
+#include "base/text.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+cpumoe_error last_error;
+
+static void report(const char *prefix, const char *format, va_list arguments)
+{
+    char line[1024];
+
+    vsnprintf(line, sizeof line, format, arguments);
+    make_printable(line);
+    fflush(stdout);
+    fprintf(stderr, "cpumoe: %s%s\n", prefix, line);
+}
+
+#define REPORT(prefix, format)             \
+    do {                                   \
+        va_list arguments;                 \
+        va_start(arguments, format);       \
+        report(prefix, format, arguments); \
+        va_end(arguments);                 \
+    } while (0)
+
+void fail(const char *format, ...)
+{
+    REPORT("", format);
+    exit(1);
+}
+
+void fail_usage(const char *format, ...)
+{
+    REPORT("", format);
+    exit(2);
+}
+
+void warn(const char *format, ...)
+{
+    REPORT("warning: ", format);
+}
+
+void require(cpumoe_status status)
+{
+    if (status != CPUMOE_OK)
+        fail("%s", last_error.message);
+}
+
+/* Returns how many of the following words it used. */
+static int take_option(const char *command, const option *options, const char *word,
+                       const char *next)
+{
+    const size_t length = strcspn(word, "=");
+
+    while (options->name &&
+           (strlen(options->name) != length || strncmp(options->name, word, length) != 0))
+        options++;
+    if (!options->name)
+        fail_usage("unknown option %.*s; see `cpumoe %s --help`", (int)length, word, command);
+    if (options->flag && word[length])
+        fail_usage("%s takes no value", options->name);
+    if (options->flag) {
+        *options->flag = true;
+        return 0;
+    }
+    if (!word[length] && (!next || strncmp(next, "--", 2) == 0))
+        fail_usage("%s needs a value", options->name);
+    *options->value = word[length] ? word + length + 1 : next;
+    return !word[length];
+}
+
+void parse_options(int count, char **words, const option *options, const char **operand,
+                   const char *help)
+{
+    for (int i = 1; i < count; i++) {
+        if (strcmp(words[i], "--help") == 0 || strcmp(words[i], "-h") == 0) {
+            fputs(help, stdout);
+            exit(0);
+        }
+    }
+    for (int i = 1; i < count; i++) {
+        if (words[i][0] == '-' && words[i][1])
+            i += take_option(words[0], options, words[i], words[i + 1]);
+        else if (operand && !*operand)
+            *operand = words[i];
+        else
+            fail_usage("unexpected argument \"%s\"; see `cpumoe %s --help`", words[i], words[0]);
+    }
+}
+
+size_t parse_number(const char *name, const char *word, size_t least, size_t most)
+{
+    char *end;
+
+    errno = 0;
+    const unsigned long long value = strtoull(word, &end, 10);
+    if (errno || end == word || *end || strchr(word, '-') || value < least || value > most)
+        fail_usage("%s is \"%s\"; expected a whole number from %zu to %zu", name, word, least,
+                   most);
+    return (size_t)value;
+}
+
+void parse_list(const char *name, const char *list, void (*take)(const char *item, void *into),
+                void *into)
+{
+    for (const char *rest = list;; rest++) {
+        char item[64];
+
+        rest += strspn(rest, " ");
+        const size_t length = strcspn(rest, ",");
+        if (!length || length >= sizeof item)
+            fail_usage("%s is \"%s\"; expected items with a comma between them", name, list);
+        snprintf(item, sizeof item, "%.*s", (int)length, rest);
+        take(item, into);
+        rest += length;
+        if (!*rest)
+            return;
+    }
+}
+
+static void print_log(void *user, cpumoe_log_level level, const char *message)
+{
+    (void)user;
+    fprintf(stderr, "cpumoe: %s%s\n", level == CPUMOE_LOG_WARNING ? "warning: " : "", message);
+}
+
+engine start_engine(cpumoe_options options)
+{
+    engine self;
+
+    options.size = sizeof options;
+    options.log = print_log;
+    require(cpumoe_context_create(&options, &self.context, &last_error));
+    require(cpumoe_workspace_create(self.context, &self.workspace, &last_error));
+    self.info = cpumoe_context_describe(self.context);
+    return self;
+}
+
+void stop_engine(engine *self)
+{
+    cpumoe_workspace_destroy(self->workspace);
+    cpumoe_context_destroy(self->context);
+}
+
+cpumoe_model *open_model(const char *path, cpumoe_model_options options)
+{
+    cpumoe_model *model;
+
+    options.size = sizeof options;
+    options.log = print_log;
+    require(cpumoe_model_open(path, &options, &model, &last_error));
+    return model;
+}
+
+const char *format_name(cpumoe_format format)
+{
+    return cpumoe_format_describe(format)->name;
+}
+
+size_t matrix_bytes(const cpumoe_matrix *matrix)
+{
+    if (!matrix)
+        return 0;
+
+    const cpumoe_format_info *format = cpumoe_format_describe(matrix->format);
+    return matrix->rows * (matrix->columns / format->block_weights * format->block_bytes);
+}

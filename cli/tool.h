@@ -1,0 +1,57 @@
+/* What the commands share. Unlike the library, the tool reports an error by exiting. */
+#pragma once
+
+#include "base/compiler.h"
+
+#include <cpumoe/model.h>
+
+enum { MOST_THREADS = 1024 };
+
+int run_command(int count, char **words);
+int bench_command(int count, char **words);
+int info_command(int count, char **words);
+int check_command(int count, char **words);
+
+/* One line on stderr. `fail` exits with 1, and `fail_usage` with 2. */
+_Noreturn void fail(const char *format, ...) PRINTF_LIKE(1);
+_Noreturn void fail_usage(const char *format, ...) PRINTF_LIKE(1);
+void warn(const char *format, ...) PRINTF_LIKE(1);
+
+/* Where library calls put their messages, for `require`. */
+extern cpumoe_error last_error;
+void require(cpumoe_status status);
+
+/* A flag has no `value`. */
+typedef struct {
+    const char *name;
+    const char **value;
+    bool *flag;
+} option;
+
+/* Parses "--name value" and "--name=value", up to an option with no name. `operand`, unless NULL,
+ * takes the one word that is no option. --help prints `help` and exits. */
+void parse_options(int count, char **words, const option *options, const char **operand,
+                   const char *help);
+
+size_t parse_number(const char *name, const char *word, size_t least, size_t most);
+
+/* Calls `take` on each item of a list with commas. */
+void parse_list(const char *name, const char *list, void (*take)(const char *item, void *into),
+                void *into);
+
+typedef struct {
+    cpumoe_context *context;
+    cpumoe_workspace *workspace;
+    const cpumoe_context_info *info;
+} engine;
+
+/* `options` needs no size and no log. */
+engine start_engine(cpumoe_options options);
+void stop_engine(engine *self);
+
+cpumoe_model *open_model(const char *path, cpumoe_model_options options);
+
+const char *format_name(cpumoe_format format);
+
+/* Of one expert. 0 for NULL. */
+size_t matrix_bytes(const cpumoe_matrix *matrix);

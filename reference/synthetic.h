@@ -1,0 +1,40 @@
+/* Seeded random weights and inputs, the same on every platform: for checks and benchmarks. */
+#pragma once
+
+#include <cpumoe/cpumoe.h>
+
+typedef struct {
+    uint64_t state;
+} random_source;
+
+uint64_t random_bits(random_source *source);
+size_t random_below(random_source *source, size_t limit);
+
+/* Bell-shaped, with this standard deviation. */
+void random_floats(random_source *source, float *values, size_t count, float deviation);
+
+/* A descriptor for experts that follow one another, with its strides filled in and no data. */
+cpumoe_matrix dense_matrix(cpumoe_format format, size_t rows, size_t columns);
+
+/* Random codes and subscales, with float scales that keep a product about as large as its input. */
+void random_weights(random_source *source, const cpumoe_matrix *matrix, size_t experts);
+
+/* Makes the float scales in a row of arbitrary bytes finite and near `scale`. */
+void tame_scales(random_source *source, const cpumoe_matrix *matrix, size_t row, float scale);
+
+/* A layer with room for its matrices, and the memory that they point to. Must not be moved. */
+typedef struct {
+    cpumoe_layer layer;
+    cpumoe_matrix matrices[8];
+    size_t matrix_count;
+    void *memory[32];
+    size_t memory_count;
+} synthetic_layer;
+
+/* Adds a random matrix, with a random bias and scale if `affine` is set. */
+cpumoe_matrix *add_matrix(synthetic_layer *to, random_source *source, cpumoe_format format,
+                          size_t rows, size_t columns, size_t experts, bool affine);
+
+float *add_floats(synthetic_layer *to, random_source *source, size_t count, float deviation);
+
+void free_synthetic_layer(synthetic_layer *self);

@@ -1,0 +1,24 @@
+/* Reporting a failure to the caller. */
+#pragma once
+
+#include "base/compiler.h"
+
+#include <cpumoe/cpumoe.h>
+
+/* Writes the message, if the caller gave a place for it, and evaluates to `status`. */
+#define FAIL(error, status, ...) (cm_describe_error(error, __VA_ARGS__), (status))
+
+/* Returns from the enclosing function if the call fails. */
+#define TRY(call)                       \
+    do {                                \
+        cpumoe_status status_ = (call); \
+        if (status_ != CPUMOE_OK)       \
+            return status_;             \
+    } while (0)
+
+/* The arguments may include `error->message` itself, to put a prefix before it. */
+void cm_describe_error(cpumoe_error *error, const char *format, ...) PRINTF_LIKE(2);
+
+/* Copies a caller's descriptor, from an older or a newer header, into one of ours. */
+cpumoe_status cm_read_descriptor(void *ours, size_t our_size, const void *theirs, const char *name,
+                                 cpumoe_error *error);

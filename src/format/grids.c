@@ -1,0 +1,21 @@
+#include "format/grids.h"
+
+#include "format/grid_entries.h"
+
+#define FOUR_OF_EIGHT(e) (e) % 4, (e) / 4 % 4, (e) / 16 % 4, (e) / 64 % 4,
+#define EIGHT_LEVELS(e) FOUR_OF_EIGHT(e) FOUR_OF_EIGHT((e) / 256)
+#define FOUR_LEVELS(e) (e) % 16, (e) / 16 % 16, (e) / 256 % 16, (e) / 4096,
+#define LOW_BYTE(e) (e) % 256,
+#define HIGH_BYTE(e) (e) / 256,
+
+#define DEFINE_GRID(name, ENTRIES, LEVELS, count)                        \
+    _Alignas(64) const uint8_t cm_##name##_levels[] = {ENTRIES(LEVELS)}; \
+    _Alignas(64)                                                         \
+        const uint8_t cm_##name##_planes[2][count] = {{ENTRIES(LOW_BYTE)}, {ENTRIES(HIGH_BYTE)}};
+
+DEFINE_GRID(iq1_s, IQ1_S_ENTRIES, EIGHT_LEVELS, 2048)
+DEFINE_GRID(iq2_xxs, IQ2_XXS_ENTRIES, EIGHT_LEVELS, 256)
+DEFINE_GRID(iq2_xs, IQ2_XS_ENTRIES, EIGHT_LEVELS, 512)
+DEFINE_GRID(iq2_s, IQ2_S_ENTRIES, EIGHT_LEVELS, 1024)
+DEFINE_GRID(iq3_xxs, IQ3_XXS_ENTRIES, FOUR_LEVELS, 256)
+DEFINE_GRID(iq3_s, IQ3_S_ENTRIES, FOUR_LEVELS, 512)

@@ -1,0 +1,27 @@
+/* The i-quants' grids, in the two forms that look-ups want. */
+#pragma once
+
+#include <stdint.h>
+
+/* Each table has `entries` elements. */
+typedef struct {
+    int entries;
+    int width;                /* weights in an entry: 4 or 8 */
+    const void *levels;       /* a byte for each weight */
+    const uint8_t *planes[2]; /* the low and the high bytes of the 16-bit entries */
+} grid;
+
+#define DECLARE_GRID(name, count, weights)                        \
+    extern const uint8_t cm_##name##_levels[(count) * (weights)]; \
+    extern const uint8_t cm_##name##_planes[2][count];            \
+    static const grid name##_grid = {                             \
+        count, weights, cm_##name##_levels, {cm_##name##_planes[0], cm_##name##_planes[1]}};
+
+#pragma GCC visibility push(hidden)
+DECLARE_GRID(iq1_s, 2048, 8)
+DECLARE_GRID(iq2_xxs, 256, 8)
+DECLARE_GRID(iq2_xs, 512, 8)
+DECLARE_GRID(iq2_s, 1024, 8)
+DECLARE_GRID(iq3_xxs, 256, 4)
+DECLARE_GRID(iq3_s, 512, 4)
+#pragma GCC visibility pop

@@ -1,0 +1,55 @@
+/* The one list of formats: X(NAME, name, weights in a block, bytes in a block).
+ * A family is compiled as one unit for each rung that improves on it. */
+#pragma once
+
+#define FLOAT_FORMATS(X) \
+    X(F32, f32, 1, 4)    \
+    X(F16, f16, 1, 2)    \
+    X(BF16, bf16, 1, 2)
+
+/* A float scale for every 16 to 128 weights. */
+#define SMALL_FORMATS(X)      \
+    X(Q1_0, q1_0, 128, 18)    \
+    X(Q2_0, q2_0, 64, 18)     \
+    X(Q4_0, q4_0, 32, 18)     \
+    X(Q4_1, q4_1, 32, 20)     \
+    X(Q5_0, q5_0, 32, 22)     \
+    X(Q5_1, q5_1, 32, 24)     \
+    X(Q8_0, q8_0, 32, 34)     \
+    X(IQ4_NL, iq4_nl, 32, 18) \
+    X(MXFP4, mxfp4, 32, 17)   \
+    X(NVFP4, nvfp4, 64, 36)
+
+/* A float scale for every 256 weights, most with integer sub-scales. */
+#define LARGE_FORMATS(X)        \
+    X(Q2_K, q2_k, 256, 84)      \
+    X(Q3_K, q3_k, 256, 110)     \
+    X(Q4_K, q4_k, 256, 144)     \
+    X(Q5_K, q5_k, 256, 176)     \
+    X(Q6_K, q6_k, 256, 210)     \
+    X(IQ4_XS, iq4_xs, 256, 136) \
+    X(TQ1_0, tq1_0, 256, 54)    \
+    X(TQ2_0, tq2_0, 256, 66)
+
+/* Large blocks whose codes are entries of a grid. */
+#define GRID_FORMATS(X)          \
+    X(IQ1_S, iq1_s, 256, 50)     \
+    X(IQ1_M, iq1_m, 256, 56)     \
+    X(IQ2_XXS, iq2_xxs, 256, 66) \
+    X(IQ2_XS, iq2_xs, 256, 74)   \
+    X(IQ2_S, iq2_s, 256, 82)     \
+    X(IQ3_XXS, iq3_xxs, 256, 98) \
+    X(IQ3_S, iq3_s, 256, 110)
+
+#define QUANTIZED_FORMATS(X) SMALL_FORMATS(X) LARGE_FORMATS(X) GRID_FORMATS(X)
+#define ALL_FORMATS(X) FLOAT_FORMATS(X) QUANTIZED_FORMATS(X)
+
+/* A format's place in the list, which indexes tables. */
+typedef enum {
+#define X(NAME, ...) FORMAT_##NAME,
+    ALL_FORMATS(X)
+#undef X
+        FORMAT_COUNT
+} format_index;
+
+enum { FLOAT_FORMAT_COUNT = FORMAT_BF16 + 1 };

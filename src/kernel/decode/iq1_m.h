@@ -1,0 +1,38 @@
+/* IQ1_M: 256 weights in 56 bytes.
+ *    0  for each 8 weights, the low byte of a grid index
+ *   32  for each 8 weights, a nibble: the index's top three bits below a shift bit
+ *   48  four times 16 bits: four 3-bit subscales, for 16 weights each, below a nibble of the scale
+ * Weights follow from these as in IQ1_S. */
+#pragma once
+
+#include "kernel/signs.h"
+
+static const scheme iq1_m_scheme = {.bias = 9, .largest = 9, .scale_every = 16};
+
+INLINE void iq1_m_decode(row_tile rows, sink *out)
+{
+    words indices[8], nibbles[4], tail[4];
+
+    load_many_columns(rows, 0, 8, indices);
+    load_columns(rows, 32, nibbles);
+    load_columns(rows, 40, tail);
+    NO_UNROLL
+    for (int g = 0; g < 8; g++) {
+        words fields = spread_fields(nibbles[g / 2] >> g % 2 * 16, 4);
+        words shifts = move_bits(~fields, 3, 1, 1);
+        words subscales = tail[2 + g / 4] >> (g / 2 % 2 * 16 + g % 2 * 6);
+        weight_group group;
+
+        look_up_grid(&iq1_s_grid, indices[g], move_bits(fields, 0, 3, 0), group.codes);
+        UNROLL
+        for (int i = 0; i < 8; i++)
+            group.codes[i] =
+                group.codes[i] << 3 | shuffle_bytes(shifts, within_lane(i / 2 * 0x01010101U));
+        group.subscales[0] = odd_subscale(subscales, 0, 3);
+        group.subscales[1] = odd_subscale(subscales, 3, 3);
+        emit_group(out, g, &group);
+    }
+    words scale = (tail[2] >> 12 & 0x000f) | (tail[2] >> 24 & 0x00f0) | (tail[3] >> 4 & 0x0f00) |
+                  (tail[3] >> 16 & 0xf000);
+    emit_scale(out, half_to_float(scale) * 0.125F);
+}

@@ -1,0 +1,32 @@
+/* IQ1_S: 256 weights in 50 bytes.
+ *    0  the fp16 scale
+ *    2  for each 8 weights, the low byte of a grid index
+ *   34  16 bits for each group: the four indices' top three bits, a 3-bit subscale, a shift bit
+ * weight = scale / 8 * (2 * subscale + 1) * (8 * grid value + 1, or - 1 with the shift bit) */
+#pragma once
+
+#include "kernel/signs.h"
+
+static const scheme iq1_s_scheme = {.bias = 9, .largest = 9, .scale_every = 32};
+
+INLINE void iq1_s_decode(row_tile rows, sink *out)
+{
+    words indices[8], tail[4];
+
+    load_many_columns(rows, 2, 8, indices);
+    load_columns(rows, 34, tail);
+    NO_UNROLL
+    for (int g = 0; g < 8; g++) {
+        words fields = tail[g / 2] >> g % 2 * 16;
+        words shift = (words)((ints)(~fields << 16) >> 31) & splat_byte(2);
+        weight_group group;
+
+        look_up_grid(&iq1_s_grid, indices[g], spread_fields(fields, 3), group.codes);
+        UNROLL
+        for (int i = 0; i < 8; i++)
+            group.codes[i] = group.codes[i] << 3 | shift;
+        group.subscales[0] = odd_subscale(fields, 12, 3);
+        emit_group(out, g, &group);
+    }
+    emit_scale(out, half_to_float(load_first_word(rows)) * 0.125F);
+}

@@ -1,0 +1,34 @@
+/* IQ2_XS: 256 weights in 74 bytes.
+ *    0  the fp16 scale
+ *    2  for each 8 weights, 16 bits: a 9-bit grid index below seven signs
+ *   66  a 4-bit subscale for each 16 weights
+ * weight = scale / 8 * (2 * subscale + 1) * signed grid value */
+#pragma once
+
+#include "kernel/signs.h"
+
+static const scheme iq2_xs_scheme = {.bias = IQ2_BIAS, .largest = 43, .scale_every = 16};
+
+INLINE void iq2_xs_decode(row_tile rows, sink *out)
+{
+    words pairs[8][2], tail[4];
+
+    load_many_columns(rows, 2, 16, (words *)pairs);
+    load_columns(rows, 58, tail);
+    NO_UNROLL
+    for (int g = 0; g < 8; g++) {
+        words low = shuffle_bytes(pairs[g][0], within_lane(0x80800200)) |
+                    shuffle_bytes(pairs[g][1], within_lane(0x02008080));
+        words high = shuffle_bytes(pairs[g][0], within_lane(0x80800301)) |
+                     shuffle_bytes(pairs[g][1], within_lane(0x03018080));
+        words subscales = tail[2 + g / 4] >> g % 4 * 8;
+        weight_group group;
+
+        look_up_grid(&iq2_xs_grid, low, move_bits(high, 0, 1, 0), group.codes);
+        sign_levels(group.codes, complete_signs(move_bits(high, 1, 7, 0)), iq2_codes);
+        group.subscales[0] = odd_subscale(subscales, 0, 4);
+        group.subscales[1] = odd_subscale(subscales, 4, 4);
+        emit_group(out, g, &group);
+    }
+    emit_scale(out, half_to_float(load_first_word(rows)) * 0.125F);
+}

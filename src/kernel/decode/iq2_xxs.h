@@ -1,0 +1,25 @@
+/* IQ2_XXS: 256 weights in 66 bytes. The fp16 scale, then two words for each group: four grid
+ * indices; and four times seven signs below a 4-bit subscale.
+ * weight = scale / 8 * (2 * subscale + 1) * signed grid value */
+#pragma once
+
+#include "kernel/signs.h"
+
+static const scheme iq2_xxs_scheme = {.bias = IQ2_BIAS, .largest = 43, .scale_every = 32};
+
+INLINE void iq2_xxs_decode(row_tile rows, sink *out)
+{
+    words pairs[8][2];
+
+    load_many_columns(rows, 2, 16, (words *)pairs);
+    NO_UNROLL
+    for (int g = 0; g < 8; g++) {
+        weight_group group;
+
+        look_up_grid(&iq2_xxs_grid, pairs[g][0], splat(0), group.codes);
+        sign_levels(group.codes, complete_signs(spread_fields(pairs[g][1], 7)), iq2_codes);
+        group.subscales[0] = odd_subscale(pairs[g][1], 28, 4);
+        emit_group(out, g, &group);
+    }
+    emit_scale(out, half_to_float(load_first_word(rows)) * 0.125F);
+}

@@ -1,0 +1,247 @@
+/* The product of float weights and float inputs.
+ *
+ * An output is the sum (c0 + c1) + (c2 + c3) of four chains, and chain i takes every fourth column
+ * from i on (every fourth pair, with the bf16 dot). So a quad of lanes serves one row, the order is
+ * the same at any vector width, and nothing is transposed until the end.
+ *
+ * One token is multiplied straight from the weights. For more, a slice of the tile is converted
+ * once into a panel that stays in L1, and register tiles of a few tokens run over it. */
+#pragma once
+
+#include "base/sizes.h"
+#include "kernel/prefetch.h"
+#include "simd/simd.h"
+
+/* A step multiplies four vectors of weights, LANES rows in all, by one quad of inputs. */
+enum {
+    PANEL_STEPS = 16384 / (4 * VECTOR_BYTES),
+    TILE_TOKENS = REGISTERS == 32 ? 6 : 3,
+    PREFETCHES_PER_STEP = (QUADS + 1) / 2
+};
+
+typedef struct {
+    words weights[PANEL_STEPS][4];
+    size_t first_step, steps;
+    uintptr_t prefetch;
+    size_t prefetch_step;
+} float_panel;
+
+typedef floats (*accumulator)(floats sums, words weights, words inputs);
+
+/* Adds the panel's products with 1 to `tile_tokens` tokens to their sums. */
+typedef void (*panel_multiplier)(float_panel *panel, const void *const *inputs, size_t tokens,
+                                 floats (*sums)[4]);
+
+typedef struct {
+    size_t weight_bytes;
+    size_t steps; /* that 16 bytes of a row unpack to */
+    void (*unpack)(words packed, words *weights);
+    accumulator accumulate;
+    panel_multiplier multiply;
+    size_t tile_tokens;
+} float_scheme;
+
+INLINE void prefetch_step(uintptr_t *cursor, size_t distance)
+{
+    UNROLL
+    for (int i = 0; i < PREFETCHES_PER_STEP; i++) {
+        prefetch_bytes(*cursor, 1);
+        *cursor += distance;
+    }
+}
+
+INLINE void multiply_register_tile(float_panel *panel, const void *const *inputs, size_t tokens,
+                                   floats (*sums)[4], accumulator accumulate)
+{
+    const size_t steps = panel->steps, distance = panel->prefetch_step;
+    const uint8_t *input[TILE_TOKENS];
+    floats tile[TILE_TOKENS][4];
+    uintptr_t cursor = panel->prefetch;
+
+    UNROLL
+    for (size_t t = 0; t < tokens; t++) {
+        input[t] = (const uint8_t *)inputs[t] + 16 * panel->first_step;
+        UNROLL
+        for (int j = 0; j < 4; j++)
+            tile[t][j] = sums[t][j];
+    }
+    NO_UNROLL
+    for (size_t step = 0; step < steps; step++) {
+        words quads[TILE_TOKENS];
+
+        prefetch_step(&cursor, distance);
+        UNROLL
+        for (size_t t = 0; t < tokens; t++)
+            quads[t] = broadcast_quad(input[t] + 16 * step);
+        UNROLL
+        for (int j = 0; j < 4; j++) {
+            words weights = pin(panel->weights[step][j]);
+            UNROLL
+            for (size_t t = 0; t < tokens; t++)
+                tile[t][j] = accumulate(tile[t][j], weights, quads[t]);
+        }
+    }
+    UNROLL
+    for (size_t t = 0; t < tokens; t++) {
+        UNROLL
+        for (int j = 0; j < 4; j++)
+            sums[t][j] = tile[t][j];
+    }
+    panel->prefetch = cursor;
+}
+
+#define DEFINE_PANEL_MULTIPLIER(name, accumulate, tile_tokens)                        \
+    NO_INLINE void name(float_panel *panel, const void *const *inputs, size_t tokens, \
+                        floats(*sums)[4])                                             \
+    {                                                                                 \
+        UNROLL                                                                        \
+        for (size_t count = 1; count <= (tile_tokens); count++)                       \
+            if (tokens == count)                                                      \
+                multiply_register_tile(panel, inputs, count, sums, accumulate);       \
+    }
+
+/* Vector j of a step has rows j, j + 4, j + 8 and so on. */
+INLINE void load_weights(float_scheme format, row_tile rows, size_t j, size_t offset,
+                         words *weights)
+{
+    format.unpack(load_quads(rows.at + j * rows.stride + offset, 4 * rows.stride), weights);
+}
+
+/* The last bytes of each row, where there are fewer than 16, padded with zeros. */
+NO_INLINE row_tile pad_row_ends(uint8_t padded[LANES][16], row_tile rows, size_t length)
+{
+    memset(padded, 0, (size_t)LANES * 16);
+    for (size_t i = 0; i < LANES; i++)
+        memcpy(padded[i], rows.at + i * rows.stride + length / 16 * 16, length % 16);
+    return (row_tile){(const uint8_t *)padded, 16};
+}
+
+INLINE floats join_chains(const floats sums[4])
+{
+    words chains[4] = {(words)sums[0], (words)sums[1], (words)sums[2], (words)sums[3]};
+
+    transpose_quads(chains);
+    return ((floats)chains[0] + (floats)chains[1]) + ((floats)chains[2] + (floats)chains[3]);
+}
+
+/* Takes `loads` times 16 bytes of a few rows before it turns to the next: rows a multiple of 4 KiB
+ * apart share a cache set, and a line must be used up before the others push it out. */
+INLINE void accumulate_directly(float_scheme format, row_tile rows, size_t offset, size_t loads,
+                                const uint8_t *input, floats sums[4])
+{
+    UNROLL
+    for (size_t j = 0; j < 4; j++) {
+        UNROLL
+        for (size_t load = 0; load < loads; load++) {
+            words weights[4];
+
+            load_weights(format, rows, j, offset + 16 * load, weights);
+            UNROLL
+            for (size_t s = 0; s < format.steps; s++)
+                sums[j] = format.accumulate(sums[j], weights[s],
+                                            broadcast_quad(input + 16 * (load * format.steps + s)));
+        }
+    }
+}
+
+INLINE floats multiply_one_token(float_scheme format, row_tile rows, size_t length,
+                                 const uint8_t *input, prefetcher *ahead)
+{
+    floats sums[4] = {{0}, {0}, {0}, {0}};
+    size_t offset = 0;
+
+    for (; offset + CACHE_LINE <= length; offset += CACHE_LINE) {
+        prefetch_bytes(ahead->cursor, (size_t)LANES * CACHE_LINE);
+        advance_prefetcher(ahead, (size_t)LANES * CACHE_LINE);
+        accumulate_directly(format, rows, offset, 4, input + offset * format.steps, sums);
+    }
+    advance_prefetcher(ahead, LANES * (length - offset));
+    for (; offset + 16 <= length; offset += 16)
+        accumulate_directly(format, rows, offset, 1, input + offset * format.steps, sums);
+    if (offset < length) {
+        uint8_t padded[LANES][16];
+        accumulate_directly(format, pad_row_ends(padded, rows, length), 0, 1,
+                            input + offset * format.steps, sums);
+    }
+    return join_chains(sums);
+}
+
+/* Appends `length` bytes of each row, a multiple of 16. */
+INLINE void fill_panel(float_scheme format, row_tile rows, size_t length, float_panel *panel)
+{
+    const size_t distance = panel->prefetch_step;
+    words(*step)[4] = panel->weights + panel->steps;
+    uintptr_t cursor = panel->prefetch;
+
+    for (size_t offset = 0; offset < length; offset += 16, step += format.steps) {
+        UNROLL
+        for (size_t s = 0; s < format.steps; s++)
+            prefetch_step(&cursor, distance);
+        UNROLL
+        for (size_t j = 0; j < 4; j++) {
+            words weights[4];
+
+            load_weights(format, rows, j, offset, weights);
+            UNROLL
+            for (size_t s = 0; s < format.steps; s++)
+                step[s][j] = weights[s];
+        }
+    }
+    panel->steps += length / 16 * format.steps;
+    panel->prefetch = cursor;
+}
+
+INLINE void multiply_many_tokens(float_scheme format, row_tile rows, size_t length,
+                                 const product *job, float *output, prefetcher *ahead)
+{
+    const size_t slice = 16 * PANEL_STEPS / format.steps;
+    const size_t tiles = divide_up(job->tokens, format.tile_tokens);
+    const size_t fewest = job->tokens / tiles, larger_tiles = job->tokens % tiles;
+    floats sums[MOST_TOKENS][4];
+    float_panel panel;
+
+    memset(sums, 0, job->tokens * sizeof sums[0]);
+    /* Filling the panel and each pass over it prefetch equal shares. */
+    panel.prefetch_step = divide_up(16 * LANES / format.steps / PREFETCHES_PER_STEP, tiles + 1);
+    for (size_t offset = 0; offset < length; offset += slice) {
+        size_t taken = size_min(slice, length - offset);
+
+        panel.first_step = offset / 16 * format.steps;
+        panel.steps = 0;
+        panel.prefetch = ahead->cursor;
+        fill_panel(format, (row_tile){rows.at + offset, rows.stride}, taken / 16 * 16, &panel);
+        if (taken % 16) {
+            uint8_t padded[LANES][16];
+            fill_panel(format, pad_row_ends(padded, rows, length), 16, &panel);
+        }
+        for (size_t tile = 0, token = 0; tile < tiles; tile++) {
+            size_t count = fewest + (tile < larger_tiles);
+            format.multiply(&panel, job->inputs + token, count, sums + token);
+            token += count;
+        }
+        advance_prefetcher(ahead, LANES * taken);
+    }
+    for (size_t token = 0; token < job->tokens; token++)
+        store_floats(output + token * job->output_stride, join_chains(sums[token]));
+}
+
+INLINE void float_product(const product *job, float_scheme format)
+{
+    const size_t length = job->columns * format.weight_bytes;
+    prefetcher ahead = start_prefetcher(job, LANES);
+
+    for (size_t row = 0; row < job->rows; row += LANES) {
+        row_tile rows = {job->weights + row * job->row_stride, job->row_stride};
+
+        if (job->tokens == 1)
+            store_floats(job->output + row,
+                         multiply_one_token(format, rows, length, job->inputs[0], &ahead));
+        else
+            multiply_many_tokens(format, rows, length, job, job->output + row, &ahead);
+    }
+}
+
+INLINE void unpack_nothing(words packed, words *weights)
+{
+    weights[0] = packed;
+}

@@ -1,0 +1,138 @@
+/* The contract between kernels and the code around them.
+ *
+ * Kernels are pure: no state, threads or allocation, and under 64 KiB of stack. They expect the
+ * float mode of base/float_mode.h. Edges and scaling are handled once, in layer/matrix.c. */
+#pragma once
+
+#include "format/list.h"
+
+#include <cpumoe/cpumoe.h>
+
+enum {
+    GROUP = 32,         /* weights that a decoder hands over at a time */
+    BLOCK = 256,        /* inputs in an input_block */
+    WIDEST_TILE = 16,   /* every kernel's tile_rows divides this */
+    FLOAT_PADDING = 32, /* rows of floats are padded with zeros to a multiple of this */
+    MOST_TOKENS = 48,   /* in one product */
+    MOST_ROWS = 256     /* in one product */
+};
+
+/* ---- Inputs ---- */
+
+/* 256 activations, quantized and laid out for one format on one rung. */
+typedef struct {
+    int8_t codes[BLOCK];
+    /* One for each run: where `dot` starts so that the bias of the weights' codes cancels. */
+    uint32_t seeds[32];
+    float scales[8]; /* one for each group, or the first alone for the block */
+    union {          /* of the codes, for formats with a minimum or an offset */
+        int16_t sums[16];
+        float group_sums[8];
+    };
+} input_block;
+
+typedef enum {
+    INPUT_F32,
+    INPUT_BF16,
+    INPUT_F16,    /* divided by a power of two, which follows the padded row as a float */
+    INPUT_GROUPS, /* input_blocks with a scale for each group */
+    INPUT_BLOCKS  /* input_blocks by the Q8_K rule */
+} input_kind;
+
+/* How a kernel wants a token's row. Equal layouts have equal bytes. */
+typedef struct {
+    uint8_t kind;
+    uint8_t interleave; /* n: of every 4n inputs, number n * i + j stands at 4 * j + i */
+    uint8_t bias;
+    uint8_t run;       /* words of codes for each seed: 2, 4 or 8 */
+    uint8_t paired;    /* seeds are two int16, as with PAIRED_DOT */
+    uint8_t sum_every; /* codes in each sum: 16, 32, or 0 for no sums */
+} input_layout;
+
+/* ---- Products ---- */
+
+/* output[token * output_stride + row] = weights[row] . inputs[token]
+ *
+ * A kernel reads no byte outside the rows, and writes only these outputs. Each output depends on
+ * its row and token alone. */
+typedef struct {
+    const uint8_t *weights;
+    size_t row_stride;   /* may be zero */
+    size_t rows;         /* a multiple of tile_rows, up to MOST_ROWS */
+    size_t columns;      /* whole blocks */
+    const uint8_t *next; /* the weights of the product that will follow; only prefetched */
+    const void *const *inputs;
+    size_t tokens; /* 1 to MOST_TOKENS */
+    float *output;
+    size_t output_stride; /* in floats */
+} product;
+
+typedef struct product_kernel {
+    void (*run)(const product *job);
+    input_layout layout;
+    uint8_t tile_rows;
+    uint8_t rung;          /* the one that it was compiled for */
+    uint8_t fewest_tokens; /* below this, the kernel that it replaced is faster */
+} product_kernel;
+
+/* ---- Rows ---- */
+
+/* Work on one row of floats. All but the probes give the same bytes on every rung. */
+typedef struct {
+    /* Conversions of exactly `count` values. `narrow` writes every NaN as the same one. */
+    void (*widen)(float *to, const void *from, cpumoe_format format, size_t count);
+    void (*narrow)(void *to, cpumoe_format format, const float *from, size_t count);
+    bool (*all_finite)(const float *values, size_t count);
+
+    /* These take whole multiples of WIDEST_TILE, so buffers are padded. */
+    void (*scale_and_shift)(float *values, float scale, const float *shift, size_t count);
+    void (*add_scaled)(float *sums, const float *values, float scale, size_t count);
+    /* to = f(argument) * factor, where `factor` may be NULL. */
+    void (*activate)(float *to, const float *argument, const float *factor, size_t count,
+                     cpumoe_activation activation, float clamp);
+    /* Softmax gives exp(logit - largest), and leaves the division to the caller. */
+    void (*score)(float *to, const float *logits, size_t count, cpumoe_scoring scoring,
+                  float largest);
+} row_kernels;
+
+typedef struct {
+    /* Writes up to input_bytes(layout, count) bytes. For INPUT_F32, `to` may be `values`. */
+    void (*prepare)(void *to, const float *values, size_t count, input_layout layout);
+    void (*quantize_q8_k)(void *blocks, const float *values, size_t count);
+} quantizers;
+
+static inline size_t input_bytes(input_layout layout, size_t columns)
+{
+    size_t padded = (columns + FLOAT_PADDING - 1) / FLOAT_PADDING * FLOAT_PADDING;
+    /* The extra line keeps rows whose length is a power of two out of each other's cache sets. */
+    if (layout.kind == INPUT_F32)
+        return 4 * padded + 64;
+    if (layout.kind == INPUT_BF16 || layout.kind == INPUT_F16)
+        return 2 * padded + 64;
+    return (columns + BLOCK - 1) / BLOCK * sizeof(input_block);
+}
+
+/* ---- Probes ---- */
+
+enum { READ_STYLES = 4 };
+
+typedef struct {
+    /* Reads all of `memory`, a multiple of 4 KiB, in one of READ_STYLES ways. */
+    void (*read)(const uint8_t *memory, size_t bytes, int style);
+    /* Each runs its multiply-add flat out, and returns the number of operations done. */
+    double (*int8_peak)(size_t rounds);
+    double (*f32_peak)(size_t rounds);
+    double (*bf16_peak)(size_t rounds);
+} probes;
+
+/* ---- The table ---- */
+
+/* Filled from the lowest rung up: each unit overwrites what it improves. */
+typedef struct {
+    product_kernel products[FORMAT_COUNT];
+    product_kernel few_tokens[FORMAT_COUNT];  /* see fewest_tokens */
+    product_kernel exact[FLOAT_FORMAT_COUNT]; /* unfused, for routers */
+    row_kernels rows;
+    quantizers quantize;
+    probes probe;
+} kernel_table;

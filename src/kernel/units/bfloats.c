@@ -1,0 +1,17 @@
+/* The product of bf16 weights and inputs rounded to bf16, for rungs with a bf16 dot. */
+#include "kernel/float_product.h"
+#include "kernel/rungs.h"
+
+DEFINE_PANEL_MULTIPLIER(multiply_bfloats, dot_bfloats, TILE_TOKENS)
+
+static void bf16_product(const product *job)
+{
+    float_product(job,
+                  (float_scheme){2, 1, unpack_nothing, dot_bfloats, multiply_bfloats, TILE_TOKENS});
+}
+
+INSTALLER(bfloats)
+{
+    table->products[FORMAT_BF16] =
+        (product_kernel){bf16_product, {.kind = INPUT_BF16}, LANES, THIS_RUNG, 0};
+}

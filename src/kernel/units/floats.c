@@ -1,0 +1,67 @@
+/* The products of float weights and binary32 inputs, for one rung: fused for experts and linear
+ * layers, and unfused for routers, whose bits must not depend on the rung. */
+#include "kernel/float_product.h"
+#include "kernel/rungs.h"
+
+/* An unfused product needs a register of its own. */
+enum { EXACT_TILE_TOKENS = TILE_TOKENS - 1 };
+
+INLINE floats accumulate_fused(floats sums, words weights, words inputs)
+{
+    return multiply_add((floats)weights, (floats)inputs, sums);
+}
+
+INLINE floats accumulate_exact(floats sums, words weights, words inputs)
+{
+    return sums + (floats)weights * (floats)inputs;
+}
+
+DEFINE_PANEL_MULTIPLIER(multiply_fused, accumulate_fused, TILE_TOKENS)
+DEFINE_PANEL_MULTIPLIER(multiply_exact, accumulate_exact, EXACT_TILE_TOKENS)
+
+INLINE void f32_unpack(words packed, words *weights)
+{
+    unpack_nothing(packed, weights);
+}
+
+INLINE void f16_unpack(words packed, words *weights)
+{
+    floats values[2];
+
+    widen_halves(packed, values);
+    weights[0] = (words)values[0];
+    weights[1] = (words)values[1];
+}
+
+INLINE void bf16_unpack(words packed, words *weights)
+{
+    floats values[2];
+
+    widen_bfloats(packed, values);
+    weights[0] = (words)values[0];
+    weights[1] = (words)values[1];
+}
+
+#define DEFINE_PRODUCTS(NAME, name, block_weights, bytes)                                      \
+    static void name##_fused(const product *job)                                               \
+    {                                                                                          \
+        float_product(job, (float_scheme){bytes, 4 / (bytes), name##_unpack, accumulate_fused, \
+                                          multiply_fused, TILE_TOKENS});                       \
+    }                                                                                          \
+    static void name##_exact(const product *job)                                               \
+    {                                                                                          \
+        float_product(job, (float_scheme){bytes, 4 / (bytes), name##_unpack, accumulate_exact, \
+                                          multiply_exact, EXACT_TILE_TOKENS});                 \
+    }
+
+#define INSTALL_PRODUCTS(NAME, name, ...)                                                         \
+    table->products[FORMAT_##NAME] = (product_kernel){name##_fused, layout, LANES, THIS_RUNG, 0}; \
+    table->exact[FORMAT_##NAME] = (product_kernel){name##_exact, layout, LANES, THIS_RUNG, 0};
+
+FLOAT_FORMATS(DEFINE_PRODUCTS)
+
+INSTALLER(floats)
+{
+    const input_layout layout = {.kind = INPUT_F32};
+    FLOAT_FORMATS(INSTALL_PRODUCTS)
+}

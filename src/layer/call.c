@@ -1,0 +1,172 @@
+#include "layer/call.h"
+
+#include "base/error.h"
+#include "layer/router.h"
+
+#include <stdlib.h>
+
+static cpumoe_status expect_shape(const matrix *bound, const char *name, size_t rows,
+                                  size_t columns, cpumoe_error *error)
+{
+    if (bound->is.rows != rows || bound->is.columns != columns)
+        return FAIL(error, CPUMOE_BAD_ARGUMENT, "%s: %zu rows of %zu; expected %zu rows of %zu",
+                    name, bound->is.rows, bound->is.columns, rows, columns);
+    return CPUMOE_OK;
+}
+
+/* `given` is gate, up and down. */
+static cpumoe_status bind_experts(layer_call *call, const cpumoe_context *context, int kind,
+                                  const cpumoe_matrix *const given[3], cpumoe_error *error)
+{
+    static const char *const names[EXPERT_KINDS][3] = {{"gate", "up", "down"},
+                                                       {"shared_gate", "shared_up", "shared_down"}};
+    const char *const *name = names[kind];
+    const size_t count = kind == ROUTED ? call->layer.held_experts : 1;
+    expert_weights *bound = &call->experts[kind];
+
+    bound->clamp = kind == ROUTED ? call->layer.clamp : call->layer.shared_clamp;
+    TRY(cm_bind_matrix(&bound->up, context, given[1], name[1], count, false, error));
+    if (kind == ROUTED)
+        call->hidden = bound->up.is.columns;
+
+    const size_t width = bound->up.is.rows;
+    TRY(expect_shape(&bound->up, name[1], width, call->hidden, error));
+    TRY(cm_bind_matrix(&bound->down, context, given[2], name[2], count, false, error));
+    TRY(expect_shape(&bound->down, name[2], call->hidden, width, error));
+    if (given[0]) {
+        TRY(cm_bind_matrix(&bound->gate, context, given[0], name[0], count, false, error));
+        TRY(expect_shape(&bound->gate, name[0], width, call->hidden, error));
+    }
+    return CPUMOE_OK;
+}
+
+static cpumoe_status bind_layer(layer_call *call, const cpumoe_context *context,
+                                cpumoe_error *error)
+{
+    cpumoe_layer *layer = &call->layer;
+    const cpumoe_matrix *const routed[] = {layer->gate, layer->up, layer->down};
+    const cpumoe_matrix *const shared[] = {layer->shared_gate, layer->shared_up,
+                                           layer->shared_down};
+
+    TRY(cm_check_expert_count(layer->experts, error));
+    if (layer->first_expert >= layer->experts ||
+        layer->held_experts > layer->experts - layer->first_expert)
+        return FAIL(error, CPUMOE_BAD_ARGUMENT,
+                    "%zu held experts from number %zu don't lie within the layer's %zu",
+                    layer->held_experts, layer->first_expert, layer->experts);
+    if (!layer->held_experts)
+        layer->held_experts = layer->experts - layer->first_expert;
+    if ((unsigned)layer->activation > CPUMOE_SWIGLU_OAI)
+        return FAIL(error, CPUMOE_UNSUPPORTED, "unknown activation %d", (int)layer->activation);
+
+    TRY(bind_experts(call, context, ROUTED, routed, error));
+    if (shared[0] || shared[1] || shared[2] || layer->shared_router)
+        TRY(bind_experts(call, context, SHARED, shared, error));
+    if (layer->shared_router) {
+        TRY(cm_bind_matrix(&call->shared_router, context, layer->shared_router, "shared_router", 1,
+                           true, error));
+        TRY(expect_shape(&call->shared_router, "shared_router", 1, call->hidden, error));
+    }
+    return CPUMOE_OK;
+}
+
+static cpumoe_status bind_routes(layer_call *call, const cpumoe_context *context,
+                                 cpumoe_batch *batch, cpumoe_error *error)
+{
+    if (!batch->ids && !batch->weights && (batch->tokens || call->layer.router)) {
+        call->slots = call->layer.top_k;
+        TRY(cm_bind_router(&call->router, context, &call->layer, error));
+        return expect_shape(&call->router, "router", call->layer.experts, call->hidden, error);
+    }
+    if (!batch->tokens)
+        return CPUMOE_OK;
+    if (!batch->slots)
+        batch->slots = call->layer.top_k;
+    call->slots = batch->slots;
+    TRY(cm_bind_ids(&call->ids, batch, call->layer.experts, error));
+    return cm_bind_array(&call->weights, batch->weights, batch->weights_stride, CPUMOE_F32,
+                         batch->tokens, batch->slots, "weights", error);
+}
+
+cpumoe_status cm_bind_call(layer_call *call, const cpumoe_context *context,
+                           const cpumoe_layer *layer, const cpumoe_batch *given,
+                           cpumoe_error *error)
+{
+    cpumoe_batch batch;
+
+    *call = (layer_call){0};
+    TRY(cm_read_descriptor(&call->layer, sizeof call->layer, layer, "layer", error));
+    TRY(cm_read_descriptor(&batch, sizeof batch, given, "batch", error));
+    TRY(bind_layer(call, context, error));
+    call->tokens = batch.tokens;
+    TRY(cm_bind_input(&call->input, &batch, batch.tokens, call->hidden, error));
+    TRY(cm_bind_output(&call->output, &batch, batch.tokens, call->hidden, error));
+    return bind_routes(call, context, &batch, error);
+}
+
+cpumoe_status cpumoe_forward(cpumoe_workspace *workspace, const cpumoe_layer *layer,
+                             const cpumoe_batch *batch, cpumoe_error *error)
+{
+    layer_call call;
+
+    TRY(cm_begin_call(workspace, error));
+    TRY(cm_bind_call(&call, workspace->context, layer, batch, error));
+    return cm_forward(workspace, &call, error);
+}
+
+typedef struct {
+    layer_call call;
+    cpumoe_status status;
+    cpumoe_error error;
+} submission;
+
+static void run_submission(void *argument, size_t index)
+{
+    cpumoe_workspace *workspace = argument;
+    submission *job = workspace->submitted;
+
+    (void)index;
+    job->status = cm_forward(workspace, &job->call, &job->error);
+}
+
+cpumoe_status cpumoe_submit(cpumoe_workspace *workspace, const cpumoe_layer *layer,
+                            const cpumoe_batch *batch, cpumoe_error *error)
+{
+    TRY(cm_begin_call(workspace, error));
+    if (!workspace->submitted)
+        workspace->submitted = malloc(sizeof(submission));
+    if (!workspace->submitted)
+        return FAIL(error, CPUMOE_OUT_OF_MEMORY, "no memory for a submitted call");
+    TRY(cm_bind_call(&((submission *)workspace->submitted)->call, workspace->context, layer, batch,
+                     error));
+
+    if (!workspace->submitter || !cm_helper_alive(workspace->submitter)) {
+        cm_helper_stop(workspace->submitter);
+        workspace->submitter = NULL;
+        TRY(cm_helper_start(NULL, &workspace->submitter, error));
+    }
+    workspace->pending = true;
+    cm_helper_post(workspace->submitter, run_submission, workspace, 0);
+    return CPUMOE_OK;
+}
+
+cpumoe_status cpumoe_wait(cpumoe_workspace *workspace, cpumoe_error *error)
+{
+    if (!workspace)
+        return FAIL(error, CPUMOE_BAD_ARGUMENT, "workspace is NULL");
+    if (!workspace->pending)
+        return CPUMOE_OK;
+    workspace->pending = false;
+    if (!cm_helper_alive(workspace->submitter))
+        return FAIL(error, CPUMOE_BAD_ARGUMENT,
+                    "the call was submitted before a fork, and runs in the parent");
+    if (cm_helper_recall(workspace->submitter))
+        run_submission(workspace, 0);
+    else
+        cm_helper_await(workspace->submitter);
+
+    const submission *job = workspace->submitted;
+    if (job->status != CPUMOE_OK && error)
+        *error = job->error;
+    return job->status;
+}

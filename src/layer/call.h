@@ -1,0 +1,32 @@
+/* The arguments of a forward call, copied and checked. */
+#pragma once
+
+#include "layer/batch.h"
+#include "layer/matrix.h"
+
+enum { ROUTED, SHARED, EXPERT_KINDS };
+
+typedef struct {
+    matrix gate, up, down;
+    float clamp;
+} expert_weights;
+
+typedef struct {
+    cpumoe_layer layer; /* with held_experts filled in. Its matrices are not to be followed */
+    expert_weights experts[EXPERT_KINDS];
+    matrix router, shared_router; /* `router` is absent if the routes are given */
+    size_t hidden, tokens, slots;
+    array input, output, ids, weights;
+} layer_call;
+
+static inline bool is_present(const matrix *weights)
+{
+    return weights->is.rows != 0;
+}
+
+cpumoe_status cm_bind_call(layer_call *call, const cpumoe_context *context,
+                           const cpumoe_layer *layer, const cpumoe_batch *batch,
+                           cpumoe_error *error);
+
+/* Can fail only for lack of memory, and then before it writes. */
+cpumoe_status cm_forward(cpumoe_workspace *workspace, const layer_call *call, cpumoe_error *error);

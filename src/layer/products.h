@@ -1,0 +1,8 @@
+/* A matrix times rows of floats, in a single stage. */
+#pragma once
+
+#include "layer/batch.h"
+#include "layer/matrix.h"
+
+cpumoe_status cm_linear(cpumoe_workspace *workspace, const matrix *weights, array input,
+                        array output, size_t tokens, cpumoe_error *error);

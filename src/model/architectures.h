@@ -1,0 +1,21 @@
+/* What each architecture's layer computes. A file's keys don't say all of that: llama.cpp and
+ * transformers decide it by name. */
+#pragma once
+
+#include "model/store.h"
+
+typedef struct {
+    const char *name; /* GGUF's general.architecture */
+    cpumoe_scoring scoring;
+    cpumoe_activation activation;
+    float clamp;
+    bool renormalize;
+    bool keyed; /* the file's keys give renormalisation and scale, and may change the scoring */
+    bool ungated;
+    bool weight_inputs;
+} architecture;
+
+/* The error lists those that we know. */
+cpumoe_status cm_find_architecture(text name, const architecture **found, cpumoe_error *error);
+
+void cm_apply_architecture(const architecture *kind, cpumoe_layer *layer);

@@ -1,0 +1,342 @@
+#include "model/gguf.h"
+
+#include "base/error.h"
+#include "base/sizes.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { U8, I8, U16, I16, U32, I32, F32, BOOL, STRING, ARRAY, U64, I64, F64, VALUE_TYPES };
+static const uint8_t value_bytes[VALUE_TYPES] = {1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8};
+
+enum { MOST_KEYS = 1 << 16, MOST_STRINGS = 1 << 24, DEEPEST_ARRAY = 4 };
+
+/* Reading past the end gives zeros and sets `cut`, so that one check covers several reads. */
+typedef struct {
+    mapping file;
+    size_t offset;
+    bool cut;
+    size_t strings;
+} cursor;
+
+static const uint8_t *take(cursor *at, size_t bytes)
+{
+    const uint8_t *start = at->file.data + at->offset;
+
+    at->cut |= bytes > at->file.size - at->offset;
+    at->offset += at->cut ? 0 : bytes;
+    return start;
+}
+
+static uint64_t little_endian(const uint8_t *bytes, size_t count)
+{
+    uint64_t value = 0;
+    memcpy(&value, bytes, count);
+    return value;
+}
+
+static uint64_t take_number(cursor *at, size_t bytes)
+{
+    const uint8_t *start = take(at, bytes);
+    return at->cut ? 0 : little_endian(start, bytes);
+}
+
+static text take_text(cursor *at)
+{
+    const size_t length = take_number(at, 8);
+    const char *start = (const char *)take(at, length);
+    return (text){start, at->cut ? 0 : length};
+}
+
+static cpumoe_status check_whole(const cursor *at, cpumoe_error *error)
+{
+    if (at->cut)
+        return FAIL(error, CPUMOE_BAD_FILE,
+                    "the file is cut short or damaged: its header runs past its %zu bytes",
+                    at->file.size);
+    return CPUMOE_OK;
+}
+
+/* ---- Keys ---- */
+
+static cpumoe_status skip_values(cursor *at, uint32_t type, size_t count, int depth,
+                                 cpumoe_error *error)
+{
+    if (type >= VALUE_TYPES)
+        return FAIL(error, CPUMOE_BAD_FILE, "the header is damaged: a value of unknown type %u",
+                    type);
+    if (value_bytes[type]) {
+        take(at, size_multiply(count, value_bytes[type]));
+        return check_whole(at, error);
+    }
+    at->cut |= count > at->file.size / 8;
+    at->strings += count;
+    if (!at->cut && (at->strings > MOST_STRINGS || depth > DEEPEST_ARRAY))
+        return FAIL(error, CPUMOE_UNSUPPORTED,
+                    "the header is past the limit of %d strings, or of arrays %d deep",
+                    MOST_STRINGS, DEEPEST_ARRAY);
+    for (size_t i = 0; i < count && !at->cut; i++) {
+        if (type == STRING) {
+            take_text(at);
+        } else {
+            const uint32_t element = (uint32_t)take_number(at, 4);
+            TRY(skip_values(at, element, take_number(at, 8), depth + 1, error));
+        }
+    }
+    return check_whole(at, error);
+}
+
+static cpumoe_status parse_key(cursor *at, gguf_key *key, cpumoe_error *error)
+{
+    key->name = take_text(at);
+    key->type = (uint32_t)take_number(at, 4);
+    key->is_array = key->type == ARRAY;
+    key->count = 1;
+    if (key->is_array) {
+        key->type = (uint32_t)take_number(at, 4);
+        key->count = take_number(at, 8);
+    }
+    key->data = take(at, 0);
+    return skip_values(at, key->type, key->count, 1, error);
+}
+
+static const gguf_key *find_key(gguf_keys keys, const char *name)
+{
+    for (size_t i = 0; i < keys.count; i++)
+        if (cm_text_is(keys.keys[i].name, name))
+            return &keys.keys[i];
+    return NULL;
+}
+
+cpumoe_status cm_gguf_number(gguf_keys keys, const char *name, size_t index, double *value,
+                             cpumoe_error *error)
+{
+    const gguf_key *key = find_key(keys, name);
+
+    if (!key)
+        return CPUMOE_OK;
+    if (!value_bytes[key->type])
+        return FAIL(error, CPUMOE_BAD_FILE, "the key %s is not a number", name);
+    if (key->is_array && index >= key->count)
+        return FAIL(error, CPUMOE_BAD_FILE, "the key %s has %zu values, and none for layer %zu",
+                    name, key->count, index);
+
+    const size_t bytes = value_bytes[key->type];
+    const union {
+        uint64_t bits;
+        float single;
+        double twice;
+    } stored = {little_endian(key->data + (key->is_array ? index * bytes : 0), bytes)};
+
+    switch (key->type) {
+    case F32: *value = stored.single; break;
+    case F64: *value = stored.twice; break;
+    case I8: *value = (int8_t)stored.bits; break;
+    case I16: *value = (int16_t)stored.bits; break;
+    case I32: *value = (int32_t)stored.bits; break;
+    case I64: *value = (double)(int64_t)stored.bits; break;
+    default: *value = (double)stored.bits;
+    }
+    return CPUMOE_OK;
+}
+
+cpumoe_status cm_gguf_count(gguf_keys keys, const char *name, size_t index, size_t *value,
+                            cpumoe_error *error)
+{
+    double number = (double)*value;
+
+    TRY(cm_gguf_number(keys, name, index, &number, error));
+    if (!(number >= 0 && number <= UINT32_MAX) || number != (uint32_t)number)
+        return FAIL(error, CPUMOE_BAD_FILE, "the key %s is %g; expected a whole number", name,
+                    number);
+    *value = (size_t)number;
+    return CPUMOE_OK;
+}
+
+cpumoe_status cm_gguf_text(gguf_keys keys, const char *name, text *value, cpumoe_error *error)
+{
+    const gguf_key *key = find_key(keys, name);
+
+    if (key && (key->type != STRING || key->is_array))
+        return FAIL(error, CPUMOE_BAD_FILE, "the key %s is not a string", name);
+    if (key)
+        *value = (text){(const char *)key->data + 8, little_endian(key->data, 8)};
+    return CPUMOE_OK;
+}
+
+/* ---- Tensors ---- */
+
+/* `data` is left pointing at the tensor's offset in the header. */
+static cpumoe_status parse_tensor(cursor *at, tensor *entry, cpumoe_error *error)
+{
+    *entry = (tensor){.name = take_text(at), .shape = {1, 1, 1, 1}};
+
+    const size_t dimensions = take_number(at, 4);
+    if (dimensions > COUNT_OF(entry->shape))
+        return FAIL(error, CPUMOE_BAD_FILE, "%.*s has %zu dimensions; GGUF allows 4",
+                    TEXT_ARGUMENTS(entry->name), dimensions);
+    for (size_t i = 0; i < dimensions; i++)
+        entry->shape[i] = take_number(at, 8);
+    entry->type = (uint32_t)take_number(at, 4);
+    entry->data = take(at, 8);
+    return check_whole(at, error);
+}
+
+/* Types and row lengths that we can't read are for the layer that needs them to report. */
+static size_t tensor_bytes(const tensor *entry)
+{
+    enum { FIRST_PLAIN_TYPE = 24 };
+    static const uint8_t plain_bytes[] = {1, 2, 4, 8, 8}; /* I8, I16, I32, I64, F64 */
+    const cpumoe_format_info *format = gguf_format(entry->type);
+    const size_t rows =
+        size_multiply(entry->shape[1], size_multiply(entry->shape[2], entry->shape[3]));
+
+    if (format)
+        return size_multiply(size_multiply(rows, entry->shape[0] / format->block_weights),
+                             format->block_bytes);
+    if (entry->type - FIRST_PLAIN_TYPE < COUNT_OF(plain_bytes))
+        return size_multiply(size_multiply(rows, entry->shape[0]),
+                             plain_bytes[entry->type - FIRST_PLAIN_TYPE]);
+    return 0;
+}
+
+static cpumoe_status locate_tensor(mapping file, size_t data_start, size_t alignment, tensor *entry,
+                                   cpumoe_error *error)
+{
+    const size_t offset = little_endian(entry->data, 8);
+    const size_t end = size_add(size_add(data_start, offset), tensor_bytes(entry));
+
+    if (offset % alignment)
+        return FAIL(error, CPUMOE_BAD_FILE,
+                    "%.*s: its offset %zu breaks the file's alignment of %zu",
+                    TEXT_ARGUMENTS(entry->name), offset, alignment);
+    if (end > file.size)
+        return FAIL(error, CPUMOE_BAD_FILE,
+                    "the file is cut short (truncated): %.*s ends at byte %zu, but the file at %zu",
+                    TEXT_ARGUMENTS(entry->name), end, file.size);
+    entry->data = file.data + data_start + offset;
+    return CPUMOE_OK;
+}
+
+static cpumoe_status parse_version(cursor *at, cpumoe_error *error)
+{
+    if (memcmp(at->file.data, "GGUF", size_min(at->file.size, 4)) != 0)
+        return FAIL(error, CPUMOE_BAD_FILE,
+                    "not a GGUF file: it doesn't begin with the magic \"GGUF\"");
+    take(at, 4);
+
+    const uint32_t version = (uint32_t)take_number(at, 4);
+    TRY(check_whole(at, error));
+    if (version && version % 0x1000000 == 0)
+        return FAIL(error, CPUMOE_UNSUPPORTED, "this GGUF file is big-endian");
+    if (version != 2 && version != 3)
+        return FAIL(error, CPUMOE_UNSUPPORTED, "GGUF version %u; expected 2 or 3", version);
+    return CPUMOE_OK;
+}
+
+cpumoe_status cm_parse_gguf(cpumoe_model *model, mapping file, gguf_keys *keys, cpumoe_error *error)
+{
+    enum { SMALLEST_KEY = 13, SMALLEST_TENSOR = 24 };
+    cursor at = {.file = file};
+    size_t alignment = 32;
+    tensor *tensors;
+
+    TRY(parse_version(&at, error));
+    const size_t tensor_count = take_number(&at, 8);
+    keys->count = take_number(&at, 8);
+    if (keys->count > MOST_KEYS || tensor_count > MOST_TENSORS)
+        return FAIL(error, CPUMOE_UNSUPPORTED,
+                    "%zu keys and %zu tensors are past the limits of %d and %d", keys->count,
+                    tensor_count, MOST_KEYS, MOST_TENSORS);
+    at.cut |= keys->count * SMALLEST_KEY + tensor_count * SMALLEST_TENSOR > file.size;
+    TRY(check_whole(&at, error));
+
+    TRY(cm_allocate(model, keys->count, sizeof *keys->keys, &keys->keys, error));
+    for (size_t i = 0; i < keys->count; i++)
+        TRY(parse_key(&at, &keys->keys[i], error));
+    TRY(cm_gguf_count(*keys, "general.alignment", 0, &alignment, error));
+    if (!alignment || alignment & (alignment - 1))
+        return FAIL(error, CPUMOE_BAD_FILE, "general.alignment is %zu; expected a power of two",
+                    alignment);
+
+    TRY(cm_add_tensors(model, tensor_count, &tensors, error));
+    for (size_t i = 0; i < tensor_count; i++)
+        TRY(parse_tensor(&at, &tensors[i], error));
+    for (size_t i = 0; i < tensor_count; i++)
+        TRY(locate_tensor(file, round_up(at.offset, alignment), alignment, &tensors[i], error));
+    return CPUMOE_OK;
+}
+
+/* ---- Files ---- */
+
+typedef struct {
+    gguf_keys keys;
+    size_t number, count; /* the number is from 0 */
+} gguf_part;
+
+static cpumoe_status read_part(cpumoe_model *model, const char *path, gguf_part *part,
+                               cpumoe_error *error)
+{
+    mapping file;
+
+    *part = (gguf_part){0};
+    TRY(cm_add_file(model, path, &file, error));
+    model->info.files++;
+    model->info.file_bytes += file.size;
+
+    cpumoe_status status = cm_parse_gguf(model, file, &part->keys, error);
+    if (status == CPUMOE_OK)
+        status = cm_gguf_count(part->keys, "split.no", 0, &part->number, error);
+    if (status == CPUMOE_OK)
+        status = cm_gguf_count(part->keys, "split.count", 0, &part->count, error);
+    return status == CPUMOE_OK ? status : FAIL(error, status, "%s: %s", path, error->message);
+}
+
+static cpumoe_status read_other_part(cpumoe_model *model, text stem, size_t number, size_t count,
+                                     gguf_part *part, cpumoe_error *error)
+{
+    char path[LONGEST_PATH + 64];
+
+    snprintf(path, sizeof path, "%.*s-%05zu-of-%05zu.gguf", (int)stem.length, stem.start,
+             number + 1, count);
+    const cpumoe_status status = read_part(model, path, part, error);
+    if (status == CPUMOE_SYSTEM_ERROR)
+        return FAIL(error, status, "part %zu of %zu is missing: %s", number + 1, count,
+                    error->message);
+    if (status == CPUMOE_OK && (part->number != number || part->count != count))
+        return FAIL(error, CPUMOE_BAD_FILE, "%s says that it is part %zu of %zu", path,
+                    part->number + 1, part->count);
+    return status;
+}
+
+cpumoe_status cm_read_gguf_files(cpumoe_model *model, const char *path, gguf_keys *keys,
+                                 cpumoe_error *error)
+{
+    gguf_part given, other;
+    char ending[64];
+
+    TRY(read_part(model, path, &given, error));
+    *keys = given.keys;
+    if (given.count <= 1)
+        return CPUMOE_OK;
+    if (given.count > MOST_FILES || given.number >= given.count)
+        return FAIL(error, CPUMOE_BAD_FILE, "%s says that it is part %zu of %zu; the limit is %d",
+                    path, given.number + 1, given.count, MOST_FILES);
+
+    const size_t length = strlen(path);
+    const size_t ending_length = (size_t)snprintf(ending, sizeof ending, "-%05zu-of-%05zu.gguf",
+                                                  given.number + 1, given.count);
+    if (length < ending_length || strcmp(path + length - ending_length, ending) != 0)
+        return FAIL(error, CPUMOE_BAD_FILE,
+                    "%s is part %zu of %zu: to find the others, its name must end in %s", path,
+                    given.number + 1, given.count, ending);
+    for (size_t number = 0; number < given.count; number++) {
+        if (number == given.number)
+            continue;
+        TRY(read_other_part(model, (text){path, length - ending_length}, number, given.count,
+                            &other, error));
+        if (number == 0)
+            *keys = other.keys;
+    }
+    return CPUMOE_OK;
+}

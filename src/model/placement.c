@@ -1,0 +1,75 @@
+#include "model/placement.h"
+
+#include "base/error.h"
+#include "base/sizes.h"
+#include "format/format.h"
+
+#include <string.h>
+
+static cpumoe_status copy_to_huge_pages(cpumoe_model *model, cpumoe_matrix *weights, size_t experts,
+                                        cpumoe_error *error)
+{
+    const size_t length = row_bytes(cpumoe_format_describe(weights->format), weights->columns);
+    const size_t bytes = experts * weights->rows * length;
+    mapping *memory;
+
+    TRY(cm_add_mapping(model, &memory, error));
+    uint8_t *copy = cm_map_huge_pages(bytes, memory);
+    if (!copy)
+        return FAIL(error, CPUMOE_OUT_OF_MEMORY,
+                    "no memory to copy %zu bytes of experts into huge pages", bytes);
+
+    for (size_t expert = 0; expert < experts; expert++)
+        for (size_t row = 0; row < weights->rows; row++)
+            memcpy(copy + (expert * weights->rows + row) * length,
+                   row_address(weights, expert, row), length);
+    weights->data = copy;
+    weights->expert_data = NULL;
+    weights->row_stride = length;
+    weights->expert_stride = weights->rows * length;
+    return CPUMOE_OK;
+}
+
+/* Returns 0 or an errno. */
+static int spread_over_nodes(const cpumoe_matrix *weights, size_t experts, const topology *machine)
+{
+    const size_t each = rows_per_node(weights->rows, machine->node_count);
+    int problem = 0;
+
+    for (size_t expert = 0; expert < experts; expert++)
+        for (size_t node = 0; !problem && node * each < weights->rows; node++)
+            problem =
+                cm_move_to_node(row_address(weights, expert, node * each),
+                                rows_span(weights, size_min(each, weights->rows - node * each)),
+                                machine->nodes[node].id);
+    return problem;
+}
+
+cpumoe_status cm_place_experts(cpumoe_model *model, const topology *machine, cpumoe_error *error)
+{
+    const bool larger_than_memory = model->info.file_bytes > cm_physical_memory();
+    const bool spread = model->options.numa && machine->node_count > 1;
+    int problem = 0;
+
+    for (size_t i = 0; i < model->info.layers; i++) {
+        cpumoe_layer *layer = &model->layers[i].layer;
+        const cpumoe_matrix *matrices[] = {layer->gate, layer->up, layer->down};
+
+        layer->read_ahead = model->options.read_ahead || larger_than_memory;
+        for (size_t m = 0; m < COUNT_OF(matrices) && model->layers[i].status == CPUMOE_OK; m++) {
+            if (matrices[m] && model->options.huge_pages)
+                TRY(copy_to_huge_pages(model, (cpumoe_matrix *)matrices[m], layer->held_experts,
+                                       error));
+            if (matrices[m] && spread && !problem)
+                problem = spread_over_nodes(matrices[m], layer->held_experts, machine);
+        }
+    }
+    if (problem)
+        cm_log(&model->log, CPUMOE_LOG_WARNING,
+               "mbind was refused (%s), so the experts stay on the NUMA nodes where they are",
+               strerror(problem));
+    else if (model->options.numa)
+        cm_log(&model->log, CPUMOE_LOG_INFO, "the experts' rows lie on %zu NUMA node%s",
+               size_max(machine->node_count, 1), spread ? "s" : "");
+    return CPUMOE_OK;
+}

@@ -1,0 +1,99 @@
+/* What a model owns, whatever its files are: mappings, a list of tensors, and small allocations. */
+#pragma once
+
+#include "base/log.h"
+#include "os/system.h"
+
+#include <cpumoe/model.h>
+
+/* Each is well above any real model's. docs/models.md lists them. */
+enum {
+    MOST_FILES = 4096,
+    MOST_TENSORS = 1 << 21,
+    MOST_LAYERS = 1024,
+    MOST_DIMENSIONS = 8,
+    LONGEST_NAME = 1024,
+    LONGEST_PATH = 4096
+};
+
+/* Bytes in a file: not terminated. */
+typedef struct {
+    const char *start;
+    size_t length;
+} text;
+
+/* For "%.*s". */
+#define TEXT_ARGUMENTS(piece) (int)((piece).length < 200 ? (piece).length : 200), (piece).start
+
+bool cm_text_is(text piece, const char *string);
+
+typedef struct {
+    text name;
+    uint32_t type;   /* a cpumoe_format, or any other number for a type that isn't one */
+    size_t shape[4]; /* fastest first, and padded with ones */
+    const uint8_t *data;
+} tensor;
+
+typedef struct {
+    cpumoe_layer layer;
+    cpumoe_status status;
+    const char *message; /* if it failed */
+} layer_slot;
+
+struct cpumoe_model {
+    cpumoe_model_info info;
+    cpumoe_model_options options;
+    logger log;
+    layer_slot *layers;
+    tensor *tensors; /* sorted by name, once all are added */
+    size_t tensor_count;
+    struct allocation *allocations;
+};
+
+/* Zeroed, and freed with the model. */
+cpumoe_status cm_allocate(cpumoe_model *model, size_t count, size_t each, void *pointer_out,
+                          cpumoe_error *error);
+
+/* A terminated and printable copy. */
+cpumoe_status cm_copy_text(cpumoe_model *model, text piece, const char **copy, cpumoe_error *error);
+
+/* An empty mapping that is unmapped with the model. */
+cpumoe_status cm_add_mapping(cpumoe_model *model, mapping **added, cpumoe_error *error);
+
+/* Also refuses an empty file, and a Git LFS pointer that stands in for the real one. */
+cpumoe_status cm_add_file(cpumoe_model *model, const char *path, mapping *file,
+                          cpumoe_error *error);
+
+/* Appends `count` blank tensors. Pointers to earlier ones don't survive it. */
+cpumoe_status cm_add_tensors(cpumoe_model *model, size_t count, tensor **added,
+                             cpumoe_error *error);
+
+/* Refuses two tensors of one name. */
+cpumoe_status cm_sort_tensors(cpumoe_model *model, cpumoe_error *error);
+
+/* By its formatted name. NULL if there is none. */
+const tensor *cm_find_tensor(const cpumoe_model *model, const char *format, ...) PRINTF_LIKE(2);
+
+/* `shape` is fastest first. */
+cpumoe_status cm_expect_shape(const tensor *found, size_t first, size_t second, size_t third,
+                              cpumoe_error *error);
+
+/* Converts all of a tensor that must have `count` floats. */
+cpumoe_status cm_read_floats(const tensor *found, size_t count, float *values, cpumoe_error *error);
+
+/* The same into memory of the model's. A NULL tensor gives NULL. */
+cpumoe_status cm_copy_floats(cpumoe_model *model, const tensor *found, size_t count,
+                             const float **values, cpumoe_error *error);
+
+/* Makes `info.layers` slots and calls `load` on each. A layer's failure stays with that layer,
+ * unless it is for lack of memory. */
+cpumoe_status cm_load_layers(cpumoe_model *model,
+                             cpumoe_status (*load)(void *source, size_t index, cpumoe_layer *layer,
+                                                   cpumoe_error *error),
+                             void *source, cpumoe_error *error);
+
+/* Sets the layer's first and held experts from the model's options, once `experts` is known. */
+cpumoe_status cm_hold_experts(const cpumoe_model *model, cpumoe_layer *layer, cpumoe_error *error);
+
+/* Frees all but the struct itself. */
+void cm_empty_store(cpumoe_model *model);

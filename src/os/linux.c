@@ -1,0 +1,162 @@
+#include "os/system.h"
+
+#include "base/error.h"
+#include "base/sizes.h"
+#include "os/topology.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+cpumoe_status cm_map_file(const char *path, mapping *file, cpumoe_error *error)
+{
+    /* Without O_NONBLOCK, opening a FIFO would wait for a writer. */
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    const char *problem = NULL;
+    struct stat facts;
+
+    *file = (mapping){0};
+    if (descriptor < 0 || fstat(descriptor, &facts) != 0) {
+        problem = strerror(errno);
+    } else if (!S_ISREG(facts.st_mode)) {
+        problem = "not a regular file";
+    } else if (facts.st_size > 0) {
+        void *data = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_SHARED, descriptor, 0);
+        if (data == MAP_FAILED)
+            problem = strerror(errno);
+        else
+            *file = (mapping){data, (size_t)facts.st_size};
+    }
+    if (descriptor >= 0)
+        close(descriptor);
+    return problem ? FAIL(error, CPUMOE_SYSTEM_ERROR, "%s: %s", path, problem) : CPUMOE_OK;
+}
+
+void cm_unmap(mapping *file)
+{
+    if (file->data)
+        munmap((void *)file->data, file->size);
+    *file = (mapping){0};
+}
+
+bool cm_is_folder(const char *path)
+{
+    struct stat facts;
+    return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
+}
+
+uint8_t *cm_map_huge_pages(size_t size, mapping *memory)
+{
+    const size_t huge_page = (size_t)2 << 20, room = size_add(round_up(size, huge_page), huge_page);
+    uint8_t *data = mmap(NULL, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (data == MAP_FAILED)
+        return NULL;
+    madvise(data, room, MADV_HUGEPAGE);
+    *memory = (mapping){data, room};
+    return data + -(uintptr_t)data % huge_page;
+}
+
+static size_t page_size(void)
+{
+    return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+size_t cm_physical_memory(void)
+{
+    long pages = sysconf(_SC_PHYS_PAGES);
+    return pages > 0 ? (size_t)pages * page_size() : SIZE_MAX;
+}
+
+static uint8_t *page_of(const void *address)
+{
+    return (uint8_t *)address - (uintptr_t)address % page_size();
+}
+
+bool cm_is_resident(const void *address)
+{
+    unsigned char state;
+    return mincore(page_of(address), 1, &state) != 0 || state & 1;
+}
+
+void cm_read_ahead(const void *address, size_t size)
+{
+    /* Linux cuts a request short at the device's read-ahead size, which is at least this. */
+    const size_t piece = (size_t)128 << 10;
+    const uint8_t *end = (const uint8_t *)address + size;
+
+    for (uint8_t *at = page_of(address); at < end; at += size_min(piece, (size_t)(end - at)))
+        madvise(at, size_min(piece, (size_t)(end - at)), MADV_WILLNEED);
+}
+
+int cm_move_to_node(const void *address, size_t size, int node)
+{
+    enum { DEFAULT_POLICY = 0, PREFERRED_POLICY = 1, MOVE = 2 };
+    const size_t page = page_size();
+    const uint8_t *first = page_of((const uint8_t *)address + page - 1);
+    const uint8_t *end = page_of((const uint8_t *)address + size + page - 1);
+    const unsigned long nodes = 1UL << node;
+
+    if (first >= end)
+        return 0;
+    /* Only pages that we have mapped can move. */
+    for (const volatile uint8_t *at = first; at < end; at += page)
+        (void)*at;
+    if (syscall(SYS_mbind, first, end - first, PREFERRED_POLICY, &nodes, MOST_NODES + 1, MOVE))
+        return errno;
+    /* The pages stay. The policy must not: it splits the mapping, and a process has few of those.
+     */
+    syscall(SYS_mbind, first, end - first, DEFAULT_POLICY, NULL, 0, 0);
+    return 0;
+}
+
+int cm_request_amx(void)
+{
+#if defined(__x86_64__)
+    enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
+    return syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0 ? 0 : errno;
+#else
+    return ENOTSUP;
+#endif
+}
+
+static atomic_uint forks;
+
+static void count_fork(void)
+{
+    forks++;
+}
+
+static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, count_fork);
+}
+
+unsigned cm_fork_count(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+    return forks;
+}
+
+void cm_detect_topology(topology *machine)
+{
+    cpu_mask allowed = {0};
+
+    if (sched_getaffinity(0, sizeof allowed, (cpu_set_t *)&allowed) != 0)
+        for (long cpu = 0; cpu < sysconf(_SC_NPROCESSORS_ONLN) && cpu < MOST_CPUS; cpu++)
+            add_cpu(&allowed, (size_t)cpu);
+    cm_read_topology("", &allowed, machine);
+}
+
+void cm_confine_thread(const cpu_mask *cpus)
+{
+    sched_setaffinity(0, sizeof *cpus, (const cpu_set_t *)cpus);
+}

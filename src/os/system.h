@@ -1,0 +1,60 @@
+/* What we need of the operating system, beyond libc and POSIX threads. */
+#pragma once
+
+#include <cpumoe/cpumoe.h>
+
+#include <time.h>
+
+/* ---- Files ---- */
+
+typedef struct {
+    const uint8_t *data; /* NULL for an empty file */
+    size_t size;
+} mapping;
+
+/* Read-only. The message names the path. */
+cpumoe_status cm_map_file(const char *path, mapping *file, cpumoe_error *error);
+void cm_unmap(mapping *file);
+
+bool cm_is_folder(const char *path);
+
+/* ---- Memory: advice, and so never an error for the computation ---- */
+
+/* SIZE_MAX if unknown. */
+size_t cm_physical_memory(void);
+
+/* Zeroed, writable, and in huge pages if the system has them. Released by cm_unmap. */
+uint8_t *cm_map_huge_pages(size_t size, mapping *memory);
+
+/* Whether the page at `address` is in memory. True where that can't be known. */
+bool cm_is_resident(const void *address);
+
+/* Starts reading a range of a mapped file, and returns. */
+void cm_read_ahead(const void *address, size_t size);
+
+/* Moves the pages that begin in this range to a NUMA node. Returns 0 or an errno. */
+int cm_move_to_node(const void *address, size_t size, int node);
+
+/* ---- The CPU ---- */
+
+/* For the whole process. Returns 0 or an errno. */
+int cm_request_amx(void);
+
+/* Changes in the child at each fork, where our threads are gone. */
+unsigned cm_fork_count(void);
+
+static inline double monotonic_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static inline void pause_in_spin(void)
+{
+#if defined(__x86_64__)
+    __asm__ volatile("pause");
+#else
+    __asm__ volatile("yield");
+#endif
+}

@@ -1,0 +1,189 @@
+#include "os/topology.h"
+
+#include "base/compiler.h"
+#include "base/sizes.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { TEXT_BYTES = 4096 };
+
+/* The start of the file at the formatted path, or "" if there is none. */
+PRINTF_LIKE(2) static char *read_text(char text[TEXT_BYTES], const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, TEXT_BYTES, format, arguments);
+    va_end(arguments);
+
+    FILE *file = fopen(text, "r");
+    text[file ? fread(text, 1, TEXT_BYTES - 1, file) : 0] = '\0';
+    if (file)
+        fclose(file);
+    return text;
+}
+
+/* A list such as "0-3,8". */
+static cpu_mask parse_list(const char *text)
+{
+    cpu_mask mask = {0};
+
+    while (*text >= '0' && *text <= '9') {
+        char *end;
+        size_t first = strtoul(text, &end, 10);
+        size_t last = *end == '-' ? strtoul(end + 1, &end, 10) : first;
+
+        for (size_t cpu = first; cpu <= last && cpu < MOST_CPUS; cpu++)
+            add_cpu(&mask, cpu);
+        text = end + (*end == ',');
+    }
+    return mask;
+}
+
+static void merge(cpu_mask *into, cpu_mask more)
+{
+    for (size_t i = 0; i < COUNT_OF(into->bits); i++)
+        into->bits[i] |= more.bits[i];
+}
+
+/* Adds the CPUs that share this one's last-level cache to `counted`. */
+static size_t last_level_cache(const char *root, size_t cpu, cpu_mask *counted)
+{
+    char text[TEXT_BYTES];
+
+    for (int index = 3; index >= 2; index--) {
+        const char *folder = "sys/devices/system/cpu";
+        size_t kib = strtoul(
+            read_text(text, "%s/%s/cpu%zu/cache/index%d/size", root, folder, cpu, index), NULL, 10);
+        if (kib) {
+            merge(counted, parse_list(read_text(text, "%s/%s/cpu%zu/cache/index%d/shared_cpu_list",
+                                                root, folder, cpu, index)));
+            return size_multiply(kib, 1024);
+        }
+    }
+    return 0;
+}
+
+static void read_cores(const char *root, const cpu_mask *allowed, topology *machine)
+{
+    char text[TEXT_BYTES];
+    const cpu_mask efficient = parse_list(read_text(text, "%s/sys/devices/cpu_atom/cpus", root));
+    cpu_mask core_counted = {0}, cache_counted = {0};
+
+    for (size_t cpu = 0; cpu < MOST_CPUS; cpu++) {
+        if (!has_cpu(allowed, cpu))
+            continue;
+        machine->cpus++;
+        if (!has_cpu(&core_counted, cpu)) {
+            machine->cores++;
+            machine->efficiency_cores += has_cpu(&efficient, cpu);
+            read_text(text, "%s/sys/devices/system/cpu/cpu%zu/topology/thread_siblings_list", root,
+                      cpu);
+            merge(&core_counted, parse_list(text));
+        }
+        if (!has_cpu(&cache_counted, cpu))
+            machine->cache_bytes += last_level_cache(root, cpu, &cache_counted);
+    }
+}
+
+static void read_nodes(const char *root, const cpu_mask *allowed, topology *machine)
+{
+    char text[TEXT_BYTES];
+    const cpu_mask online = parse_list(read_text(text, "%s/sys/devices/system/node/online", root));
+
+    for (int id = 0; id < MOST_NODES; id++) {
+        if (!has_cpu(&online, id))
+            continue;
+
+        numa_node node = {
+            id, parse_list(read_text(text, "%s/sys/devices/system/node/node%d/cpulist", root, id))};
+        uint64_t any = 0;
+        for (size_t i = 0; i < COUNT_OF(node.cpus.bits); i++)
+            any |= node.cpus.bits[i] &= allowed->bits[i];
+        if (any)
+            machine->nodes[machine->node_count++] = node;
+    }
+}
+
+/* In CPUs; not positive if this cgroup sets none. Version 2 writes "max" for that, version 1 -1. */
+static double quota_of(const char *root, const char *group, bool version2)
+{
+    char text[TEXT_BYTES], *rest;
+    long quota, period;
+
+    if (version2) {
+        quota = strtol(read_text(text, "%s/sys/fs/cgroup%s/cpu.max", root, group), &rest, 10);
+        period = strtol(rest, NULL, 10);
+    } else {
+        quota = strtol(read_text(text, "%s/sys/fs/cgroup/cpu%s/cpu.cfs_quota_us", root, group),
+                       NULL, 10);
+        period = strtol(read_text(text, "%s/sys/fs/cgroup/cpu%s/cpu.cfs_period_us", root, group),
+                        NULL, 10);
+    }
+    return period > 0 ? (double)quota / (double)period : 0;
+}
+
+static bool lists_cpu_controller(const char *controllers)
+{
+    char fenced[128];
+    snprintf(fenced, sizeof fenced, ",%.120s,", controllers);
+    return strstr(fenced, ",cpu,") != NULL;
+}
+
+/* The tightest quota from our cgroup up. A container may see only the top of that path. */
+static void read_quota(const char *root, topology *machine)
+{
+    char text[TEXT_BYTES], *lines;
+
+    read_text(text, "%s/proc/self/cgroup", root);
+    for (char *line = strtok_r(text, "\n", &lines); line; line = strtok_r(NULL, "\n", &lines)) {
+        char *controllers = strchr(line, ':');
+        char *group = controllers ? strchr(++controllers, ':') : NULL;
+        if (!group)
+            continue;
+
+        *group++ = '\0';
+        bool version2 = *controllers == '\0';
+        if (!version2 && !lists_cpu_controller(controllers))
+            continue;
+        for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
+            *end = '\0';
+            double quota = quota_of(root, group, version2);
+            if (quota > 0 && (machine->quota == 0 || quota < machine->quota))
+                machine->quota = quota;
+        }
+    }
+}
+
+void cm_read_topology(const char *root, const cpu_mask *allowed, topology *machine)
+{
+    *machine = (topology){0};
+    read_cores(root, allowed, machine);
+    read_nodes(root, allowed, machine);
+    read_quota(root, machine);
+}
+
+size_t cm_default_threads(const topology *machine, char *reason, size_t reason_size)
+{
+    size_t threads = machine->cores;
+    char efficient[64] = "", nodes[48] = "", quota[48] = "no CPU quota";
+
+    if (machine->efficiency_cores)
+        snprintf(efficient, sizeof efficient, " (%zu of them efficiency cores)",
+                 machine->efficiency_cores);
+    if (machine->node_count > 1)
+        snprintf(nodes, sizeof nodes, " on %zu NUMA nodes", machine->node_count);
+    if (machine->quota > 0) {
+        snprintf(quota, sizeof quota, "a quota of %.2f CPUs", machine->quota);
+        /* Rounded down: a throttled process stalls for the rest of the quota's period. */
+        if (machine->quota < (double)threads)
+            threads = (size_t)machine->quota;
+    }
+    snprintf(reason, reason_size, "%zu physical core%s%s%s among the %zu CPU%s allowed, and %s",
+             machine->cores, machine->cores == 1 ? "" : "s", efficient, nodes, machine->cpus,
+             machine->cpus == 1 ? "" : "s", quota);
+    return size_max(threads, 1);
+}

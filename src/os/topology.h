@@ -1,0 +1,54 @@
+/* The cores, caches and memory nodes that this process may use. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { MOST_CPUS = 4096, MOST_NODES = 32 };
+
+typedef struct {
+    uint64_t bits[MOST_CPUS / 64];
+} cpu_mask;
+
+typedef struct {
+    int id;
+    cpu_mask cpus;
+} numa_node;
+
+typedef struct {
+    size_t cpus;             /* logical, within the affinity mask */
+    size_t cores;            /* physical */
+    size_t efficiency_cores; /* among those */
+    size_t cache_bytes;      /* of all their last-level caches; 0 if unknown */
+    double quota;            /* of the cgroup, in CPUs; 0 if none */
+    size_t node_count;       /* those with a CPU in the mask; 0 if unknown */
+    numa_node nodes[MOST_NODES];
+} topology;
+
+static inline void add_cpu(cpu_mask *mask, size_t cpu)
+{
+    mask->bits[cpu / 64] |= (uint64_t)1 << cpu % 64;
+}
+
+static inline bool has_cpu(const cpu_mask *mask, size_t cpu)
+{
+    return mask->bits[cpu / 64] >> cpu % 64 & 1;
+}
+
+/* Node n takes a matrix's rows from n times this on: whole tiles, and the same for every caller. */
+static inline size_t rows_per_node(size_t rows, size_t nodes)
+{
+    return (rows + 16 * nodes - 1) / (16 * nodes) * 16;
+}
+
+void cm_detect_topology(topology *machine);
+
+/* From the /sys and /proc that lie under `root`. What can't be read is left unknown. */
+void cm_read_topology(const char *root, const cpu_mask *allowed, topology *machine);
+
+/* A thread for each physical core, within the quota. */
+size_t cm_default_threads(const topology *machine, char *reason, size_t reason_size);
+
+/* Keeps the calling thread on these CPUs, if the system agrees. */
+void cm_confine_thread(const cpu_mask *cpus);

@@ -1,0 +1,127 @@
+/* 256-bit x86 with FMA and F16C; with AVX-VNNI too for the `avxvnni` rung. */
+#pragma once
+
+#include <immintrin.h>
+
+#define LANES 8
+#define REGISTERS 16
+#if defined(__AVXVNNI__)
+#define PAIRED_DOT 0
+#define WIDE_BIAS 128
+#else
+#define PAIRED_DOT 1
+#define WIDE_BIAS 0
+#endif
+
+#include "simd/vector.h"
+
+typedef __m256i native;
+typedef __m256 native_floats;
+#define X86(name) _mm256_##name
+
+#include "simd/x86.h"
+
+INLINE words load_quads(const uint8_t *at, size_t stride)
+{
+    return (words)_mm256_inserti128_si256(_mm256_castsi128_si256(load_128(at)),
+                                          load_128(at + stride), 1);
+}
+
+INLINE words broadcast_quad(const void *at)
+{
+    return (words)_mm256_broadcastsi128_si256(load_128(at));
+}
+
+INLINE words pack_bytes(const words vectors[4])
+{
+    return (words)_mm256_permutevar8x32_epi32(pack_quads(vectors),
+                                              _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
+
+INLINE __m128i low_halves(words vector)
+{
+    words packed = shuffle_bytes(
+        vector, (words){0x05040100, 0x0d0c0908, ~0U, ~0U, ~0U, ~0U, 0x05040100, 0x0d0c0908});
+    return _mm256_castsi256_si128((native)packed) | _mm256_extracti128_si256((native)packed, 1);
+}
+
+INLINE void store_halfwords(void *at, words vector)
+{
+    _mm_storeu_si128((__m128i *)at, low_halves(vector));
+}
+
+INLINE words load_halfwords(const void *at)
+{
+    return (words)_mm256_cvtepu16_epi32(load_128(at));
+}
+
+/* Broadcasts and blends: the gather instructions are slower on Zen, and on Intel CPUs with the
+ * microcode against Downfall. */
+INLINE native broadcast_element(const void *table, size_t index, size_t element_bytes)
+{
+    const uint8_t *at = (const uint8_t *)table + index * element_bytes;
+    if (element_bytes == 4)
+        return (native)pin(broadcast_word(at));
+    int64_t element;
+    memcpy(&element, at, sizeof element);
+    return (native)pin((words)_mm256_set1_epi64x(element));
+}
+
+INLINE words gather_words(const void *table, const uint16_t *indices)
+{
+    native pairs[4];
+    UNROLL
+    for (size_t i = 0; i < 4; i++)
+        pairs[i] = _mm256_blend_epi32(broadcast_element(table, indices[4 * i], 4),
+                                      broadcast_element(table, indices[4 * i + 2], 4), 0xaa);
+    return (words)_mm256_blend_epi32(_mm256_blend_epi32(pairs[0], pairs[1], 0xcc),
+                                     _mm256_blend_epi32(pairs[2], pairs[3], 0xcc), 0xf0);
+}
+
+INLINE void gather_pairs(const void *table, const uint16_t *indices, words pair[2])
+{
+    native twos[4];
+    UNROLL
+    for (size_t i = 0; i < 4; i++)
+        twos[i] = _mm256_blend_epi32(broadcast_element(table, indices[4 * i], 8),
+                                     broadcast_element(table, indices[4 * i + 2], 8), 0xcc);
+    native_floats rows0145 = (native_floats)_mm256_blend_epi32(twos[0], twos[2], 0xf0);
+    native_floats rows2367 = (native_floats)_mm256_blend_epi32(twos[1], twos[3], 0xf0);
+    pair[0] = (words)_mm256_shuffle_ps(rows0145, rows2367, 0x88);
+    pair[1] = (words)_mm256_shuffle_ps(rows0145, rows2367, 0xdd);
+}
+
+#if !PAIRED_DOT
+INLINE words dot(words sums, words codes, words inputs)
+{
+    return (words)_mm256_dpbusd_avx_epi32((native)sums, (native)codes, (native)inputs);
+}
+#endif
+
+INLINE words smaller_ints(words a, words b)
+{
+    return (words)_mm256_min_epi32((native)a, (native)b);
+}
+
+INLINE floats half_to_float(words halves)
+{
+    return (floats)_mm256_cvtph_ps(low_halves(halves));
+}
+
+INLINE void widen_halves(words packed, floats out[2])
+{
+    native sorted = _mm256_permute4x64_epi64((native)packed, 0xd8);
+    out[0] = (floats)_mm256_cvtph_ps(_mm256_castsi256_si128(sorted));
+    out[1] = (floats)_mm256_cvtph_ps(_mm256_extracti128_si256(sorted, 1));
+}
+
+INLINE floats multiply_add(floats a, floats b, floats c)
+{
+    return (floats)_mm256_fmadd_ps((native_floats)a, (native_floats)b, (native_floats)c);
+}
+
+INLINE float largest_lane(floats values)
+{
+    return largest_of_four(_mm_max_ps(_mm256_castps256_ps128((native_floats)values),
+                                      _mm256_extractf128_ps((native_floats)values, 1)));
+}

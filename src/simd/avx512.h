@@ -1,0 +1,142 @@
+/* 512-bit x86: F, BW, DQ and VL, and what VNNI, VBMI and BF16 add on the rungs that have them. */
+#pragma once
+
+#include <immintrin.h>
+
+#define LANES 16
+#define REGISTERS 32
+#if defined(__AVX512VNNI__)
+#define PAIRED_DOT 0
+#define WIDE_BIAS 128
+#else
+#define PAIRED_DOT 1
+#define WIDE_BIAS 0
+#endif
+
+#include "simd/vector.h"
+
+typedef __m512i native;
+typedef __m512 native_floats;
+#define X86(name) _mm512_##name
+
+#include "simd/x86.h"
+
+INLINE words load_quads(const uint8_t *at, size_t stride)
+{
+    native quads = _mm512_castsi256_si512(
+        _mm256_inserti128_si256(_mm256_castsi128_si256(load_128(at)), load_128(at + stride), 1));
+    quads = _mm512_inserti32x4(quads, load_128(at + 2 * stride), 2);
+    return (words)_mm512_inserti32x4(quads, load_128(at + 3 * stride), 3);
+}
+
+INLINE words broadcast_quad(const void *at)
+{
+    return (words)_mm512_broadcast_i32x4(load_128(at));
+}
+
+INLINE words pack_bytes(const words vectors[4])
+{
+    const words order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    return (words)_mm512_permutexvar_epi32((native)order, pack_quads(vectors));
+}
+
+INLINE void store_halfwords(void *at, words vector)
+{
+    _mm256_storeu_si256((__m256i *)at, _mm512_cvtepi32_epi16((native)vector));
+}
+
+INLINE words load_halfwords(const void *at)
+{
+    return (words)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i *)at));
+}
+
+INLINE words add_where(words codes, words bits, int first, int amount)
+{
+    words spread = shuffle_bytes(bits, within_lane(first / 8 * 0x01010101U));
+    __mmask64 set = _mm512_test_epi8_mask((native)spread, (native)splat(0x08040201U << first % 8));
+    return (words)_mm512_mask_add_epi8((native)codes, set, (native)codes,
+                                       (native)splat_byte(amount));
+}
+
+/* Scalar loads: the microcode against Downfall makes gathers slow on the CPUs that lack VBMI. */
+NO_INLINE words gather_words(const void *table, const uint16_t *indices)
+{
+    native found = _mm512_setzero_si512();
+    UNROLL
+    for (size_t i = 0; i < 16; i++) {
+        int32_t element;
+        memcpy(&element, (const uint8_t *)table + (size_t)4 * indices[2 * i], 4);
+        found = _mm512_mask_set1_epi32(found, (__mmask16)(1U << i), element);
+    }
+    return (words)found;
+}
+
+NO_INLINE void gather_pairs(const void *table, const uint16_t *indices, words pair[2])
+{
+    const words even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    native found[2] = {_mm512_setzero_si512(), _mm512_setzero_si512()};
+    UNROLL
+    for (size_t i = 0; i < 16; i++) {
+        int64_t element;
+        memcpy(&element, (const uint8_t *)table + (size_t)8 * indices[2 * i], 8);
+        found[i / 8] = _mm512_mask_set1_epi64(found[i / 8], (__mmask8)(1U << i % 8), element);
+    }
+    pair[0] = (words)_mm512_permutex2var_epi32(found[0], (native)even, found[1]);
+    pair[1] = (words)_mm512_permutex2var_epi32(found[0], (native)(even + 1), found[1]);
+}
+
+#if PAIRED_DOT
+INLINE words dot_wide(words sums, words codes, words inputs)
+{
+    native flipped = _mm512_mask_sub_epi8((native)inputs, _mm512_movepi8_mask((native)codes),
+                                          _mm512_setzero_si512(), (native)inputs);
+    return dot(sums, (words)_mm512_abs_epi8((native)codes), (words)flipped);
+}
+#else
+INLINE words dot(words sums, words codes, words inputs)
+{
+    return (words)_mm512_dpbusd_epi32((native)sums, (native)codes, (native)inputs);
+}
+#endif
+
+INLINE words smaller_ints(words a, words b)
+{
+    return (words)_mm512_min_epi32((native)a, (native)b);
+}
+
+INLINE floats half_to_float(words halves)
+{
+    return (floats)_mm512_cvtph_ps(_mm512_cvtepi32_epi16((native)halves));
+}
+
+INLINE void widen_halves(words packed, floats out[2])
+{
+    native sorted =
+        _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), (native)packed);
+    out[0] = (floats)_mm512_cvtph_ps(_mm512_castsi512_si256(sorted));
+    out[1] = (floats)_mm512_cvtph_ps(_mm512_extracti64x4_epi64(sorted, 1));
+}
+
+INLINE floats multiply_add(floats a, floats b, floats c)
+{
+    return (floats)_mm512_fmadd_ps((native_floats)a, (native_floats)b, (native_floats)c);
+}
+
+INLINE float largest_lane(floats values)
+{
+    return _mm512_reduce_max_ps((native_floats)values);
+}
+
+#if defined(__AVX512VBMI__)
+#include "simd/vbmi_grid.h"
+#endif
+
+#if defined(__AVX512BF16__)
+#define OWN_BFLOAT_DOT
+
+/* Adds the two products of bf16 halves to each lane. Subnormals count as zero. */
+INLINE floats dot_bfloats(floats sums, words a, words b)
+{
+    return (floats)_mm512_dpbf16_ps((native_floats)sums, (__m512bh)a, (__m512bh)b);
+}
+#endif

@@ -1,0 +1,118 @@
+/* The operations that kernels are written in. Each instruction set implements the prototypes
+ * below in one header, which the build names in SIMD_HEADER; scalar.h spells them out in plain C.
+ *
+ * That header also defines these constants:
+ *   LANES       32-bit lanes in a vector: 4, 8 or 16
+ *   REGISTERS   vector registers: 16 or 32
+ *   PAIRED_DOT  1 if `dot` keeps two int16 sums in a lane, 0 if one int32 sum
+ *   WIDE_BIAS   what `dot_wide` wants added to signed codes: 128 or 0
+ * and may define OWN_GRID_LOOK_UP or OWN_BFLOAT_DOT, with the functions that they announce. */
+#pragma once
+
+#include SIMD_HEADER
+
+/* ---- Moving bytes ---- */
+
+/* Quad i is the 16 bytes at `at + i * stride`. */
+static words load_quads(const uint8_t *at, size_t stride);
+
+/* Every quad is the 16 bytes at `at`. */
+static words broadcast_quad(const void *at);
+
+/* Transposes the 4 x 4 words that the vectors hold in each quad. */
+static void transpose_quads(words vectors[4]);
+
+/* Each byte of `indices` picks one from its quad of `table` (0-15), or zero (0x80 and up). */
+static words shuffle_bytes(words table, words indices);
+
+/* The low bytes of 4 * LANES words, in order. */
+static words pack_bytes(const words vectors[4]);
+
+/* The low halves of the words, in order, to 2 * LANES bytes of memory; and back. */
+static void store_halfwords(void *at, words vector);
+static words load_halfwords(const void *at);
+
+/* Adds `amount` to byte i of each lane where bit `first + i` of `bits` is set. `first` is a
+ * multiple of 4. */
+static words add_where(words codes, words bits, int first, int amount);
+
+/* Lane i is element indices[2 * i] of a table of 4-byte, or of 8-byte, elements. */
+static words gather_words(const void *table, const uint16_t *indices);
+static void gather_pairs(const void *table, const uint16_t *indices, words pair[2]);
+
+/* ---- Integers ---- */
+
+/* Adds the products of four codes (0 to 127) and four signed inputs (+-127) to each lane. With
+ * PAIRED_DOT, each half of the lane gets two of the products, modulo 2^16. */
+static words dot(words sums, words codes, words inputs);
+
+/* The same for codes of any signed byte plus WIDE_BIAS. With PAIRED_DOT, `sums` must be zero. */
+static words dot_wide(words sums, words codes, words inputs);
+
+/* In each lane, the two products of int16 halves, added. */
+static words multiply_pairs(words a, words b);
+
+static words smaller_ints(words a, words b);
+
+/* ---- Floats ---- */
+
+/* The fp16 in the low half of each lane. */
+static floats half_to_float(words halves);
+
+/* Each quad holds eight fp16 or bf16: the first four go to out[0], the rest to out[1]. */
+static void widen_halves(words packed, floats out[2]);
+static void widen_bfloats(words packed, floats out[2]);
+
+/* a * b + c, fused where the CPU can: so never for results that must match across rungs. */
+static floats multiply_add(floats a, floats b, floats c);
+
+/* `a > b ? a : b` and `a < b ? a : b`, NaNs included. */
+static floats larger(floats a, floats b);
+static floats smaller(floats a, floats b);
+
+/* No lane may be NaN. */
+static float largest_lane(floats values);
+
+static floats square_root(floats values);
+
+/* Has the value computed into a register here, so that the compiler neither reorders a chain of
+ * sums, which spills, nor drops a probe's work. */
+static words pin(words value);
+
+/* ---- Built on the above ---- */
+
+/* The same place in LANES consecutive rows. */
+typedef struct {
+    const uint8_t *at;
+    size_t stride;
+} row_tile;
+
+/* The transposing load: columns[j] has, in lane i, the word at `offset + 4 * j` of row i. */
+INLINE void load_columns(row_tile rows, size_t offset, words columns[4])
+{
+    UNROLL
+    for (size_t j = 0; j < 4; j++)
+        columns[j] = load_quads(rows.at + offset + j * rows.stride, 4 * rows.stride);
+    transpose_quads(columns);
+}
+
+/* Byte `index` of each lane, signed, as scale_dot wants it. */
+INLINE words subscale(words packed, int index)
+{
+    if (PAIRED_DOT) {
+        words raised = shuffle_bytes(packed, within_lane(0x00800080 + 0x01000100U * index));
+        return (words)((shorts)raised >> 8);
+    }
+    return (words)((ints)(packed << (24 - 8 * index)) >> 24);
+}
+
+/* Each lane's whole sum from `dot` as an int32, times a subscale or as it is. */
+INLINE words scale_dot(words sums, words scale)
+{
+    return PAIRED_DOT ? multiply_pairs(sums, scale) : sums * scale;
+}
+
+INLINE words finish_dot(words sums)
+{
+    return PAIRED_DOT ? multiply_pairs(sums, splat(0x00010001)) : sums;
+}
