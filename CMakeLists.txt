@@ -74,6 +74,8 @@ add_executable(cpumoe-static EXCLUDE_FROM_ALL cli/main.c ${tool_sources})
 target_compile_definitions(cpumoe-static PRIVATE STATIC_TOOL)
 target_link_libraries(cpumoe-static PRIVATE cpumoe_reference -static)
 
+add_subdirectory(bench)
+
 if(CPUMOE_TESTS)
   enable_testing()
   add_subdirectory(tests)

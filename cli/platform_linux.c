@@ -98,7 +98,7 @@ void *library_symbol(void *library, const char *name)
 #else
 void *open_library(const char *name)
 {
-    return dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    return dlopen(name, RTLD_LAZY | RTLD_LOCAL);
 }
 
 void *library_symbol(void *library, const char *name)

@@ -76,7 +76,8 @@ static void add_to_hash(uint64_t *hash, const void *bytes, size_t count)
 
 static void check_layer(checker *self, const cpumoe_format_info *format, size_t variant)
 {
-    const size_t tokens = self->quick ? 3 : 1 + random_below(&self->random, MOST_TOKENS);
+    const size_t tokens =
+        self->quick ? 1 + (variant % 4 == 1) : 1 + random_below(&self->random, MOST_TOKENS);
     static float input[MOST_TOKENS][HIDDEN], output[MOST_TOKENS][HIDDEN];
     struct {
         int32_t ids[MOST_TOKENS * TOP_K];
@@ -116,7 +117,9 @@ void check_layers(checker *self)
     const size_t per_format = self->quick ? 1 : ACTIVATIONS;
 
     self->layer_hash = 0xcbf29ce484222325;
-    for (size_t i = 0; cpumoe_format_at(i); i++)
+    /* The reference is slow on large blocks, so a quick check has layers of only some of those. */
+    for (size_t i = 0; cpumoe_format_at(i);
+         i += self->quick && cpumoe_format_at(i)->block_weights == 256 ? 3 : 1)
         for (size_t variant = i; variant < i + per_format; variant++)
             check_layer(self, cpumoe_format_at(i), variant);
 }

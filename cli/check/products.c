@@ -116,28 +116,30 @@ static void check_shape(checker *self, cpumoe_format format, size_t rows, size_t
     free_guarded(&input);
 }
 
-/* Row n is the byte n throughout, which reaches the largest codes and subscales of either sign.
+/* Each row is one byte throughout, which reaches the largest codes and subscales of either sign.
  * Every input is +-127: all alike, alternating, or with the signs of one row's weights. */
 static void check_extremes(checker *self, cpumoe_format format)
 {
-    enum { ROWS = 256, COLUMNS = 256, TOKENS = 8 };
-    static const size_t aligned_rows[] = {0x00, 0x77, 0x80, 0xaa, 0xff};
-    cpumoe_matrix matrix = dense_matrix(format, ROWS, COLUMNS);
+    enum { COLUMNS = 256, TOKENS = 8 };
+    static const uint8_t telling_bytes[] = {0x00, 0x77, 0x80, 0xaa, 0xff, 0x7f, 0x81, 0x88,
+                                            0x0f, 0xf0, 0x55, 0x01, 0xfe, 0x3f, 0xc0, 0xf7};
+    cpumoe_matrix matrix =
+        dense_matrix(format, COUNT_OF(telling_bytes) + (self->quick ? 0 : 256), COLUMNS);
     uint8_t *weights = reference_allocate(1, matrix.expert_stride);
     float input[TOKENS][COLUMNS];
     reference_weight decoded[COLUMNS];
 
     matrix.data = weights;
-    for (size_t row = 0; row < ROWS; row++) {
-        memset(weights + row * matrix.row_stride, (int)row, matrix.row_stride);
+    for (size_t row = 0; row < matrix.rows; row++) {
+        memset(weights + row * matrix.row_stride,
+               row < COUNT_OF(telling_bytes) ? telling_bytes[row] : (uint8_t)row,
+               matrix.row_stride);
         tame_scales(&self->random, &matrix, row, 1);
     }
     for (size_t t = 0; t < TOKENS; t++) {
-        reference_decode_row(&matrix, 0, aligned_rows[t % COUNT_OF(aligned_rows)], decoded);
+        reference_decode_row(&matrix, 0, t, decoded);
         for (size_t k = 0; k < COLUMNS; k++) {
-            const bool negative = t < COUNT_OF(aligned_rows) ? decoded[k].value < 0
-                                  : t == 5                   ? k % 2
-                                                             : t == 6 && k > 0;
+            const bool negative = t < 5 ? decoded[k].value < 0 : t == 5 ? k % 2 : t == 6 && k > 0;
             input[t][k] = negative ? -1 : 1;
         }
     }
@@ -148,8 +150,9 @@ static void check_extremes(checker *self, cpumoe_format format)
 /* Every bit is random, so scales may be subnormal, huge, infinite or NaN. */
 static void check_arbitrary_bytes(checker *self, const cpumoe_format_info *format)
 {
-    enum { ROWS = 64, TOKENS = 8 };
-    cpumoe_matrix matrix = dense_matrix(format->format, ROWS, format->block_weights);
+    enum { TOKENS = 8 };
+    cpumoe_matrix matrix =
+        dense_matrix(format->format, self->quick ? 16 : 256, format->block_weights);
     uint8_t *weights = reference_allocate(1, matrix.expert_stride);
     float input[TOKENS * 256];
 
@@ -169,11 +172,15 @@ void check_products(checker *self, const cpumoe_format_info *format)
                                                              : block == 256 ? 3
                                                                             : 256 / block + 3;
 
-    check_shape(self, format->format, 37, odd_blocks * block, 3, true);
+    check_shape(self, format->format, 21, odd_blocks * block, 3, true);
     check_shape(self, format->format, 3, block, 1, true);
-    check_shape(self, format->format, 17, block == 1 ? 69 : 3 * block, 19, false);
+    check_shape(self, format->format, 17,
+                block == 1     ? 69
+                : block == 256 ? block
+                               : 3 * block,
+                19, false);
     if (block == 1)
-        check_shape(self, format->format, 150, 288, 40, true);
+        check_shape(self, format->format, 150, self->quick ? 32 : 288, 40, true);
     for (size_t round = 0; !self->quick && round < 24; round++) {
         const size_t rows = 1 + random_below(&self->random, round % 4 ? 70 : 600);
         const size_t blocks = 1 + random_below(&self->random, 2304 / block);

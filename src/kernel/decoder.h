@@ -1,8 +1,8 @@
 /* What a format's decoder is written against.
  *
  * A decoder reads one block from each row of a tile, one row in each lane, and hands it to a sink
- * in groups of 32 weights. It must read nothing outside the block. The sink is inlined: it
- * multiplies the codes while they are in registers (dot_sink.h), or stores them for AMX. */
+ * in groups of 32 weights. It must read nothing outside the block. The sink is inlined: see
+ * sink.h. */
 #pragma once
 
 #include "kernel/kernel.h"

@@ -9,21 +9,15 @@
 #pragma once
 
 #include "base/sizes.h"
-#include "kernel/prefetch.h"
-#include "simd/simd.h"
+#include "kernel/streams.h"
 
 /* A step multiplies four vectors of weights, LANES rows in all, by one quad of inputs. */
-enum {
-    PANEL_STEPS = 16384 / (4 * VECTOR_BYTES),
-    TILE_TOKENS = REGISTERS == 32 ? 6 : 3,
-    PREFETCHES_PER_STEP = (QUADS + 1) / 2
-};
+enum { PANEL_STEPS = 16384 / (4 * VECTOR_BYTES), TILE_TOKENS = REGISTERS == 32 ? 6 : 3 };
 
 typedef struct {
     words weights[PANEL_STEPS][4];
     size_t first_step, steps;
-    uintptr_t prefetch;
-    size_t prefetch_step;
+
 } float_panel;
 
 typedef floats (*accumulator)(floats sums, words weights, words inputs);
@@ -35,28 +29,18 @@ typedef void (*panel_multiplier)(float_panel *panel, const void *const *inputs, 
 typedef struct {
     size_t weight_bytes;
     size_t steps; /* that 16 bytes of a row unpack to */
-    void (*unpack)(words packed, words *weights);
+    void (*load)(const uint8_t *at, size_t stride, words *weights); /* like load_quads */
     accumulator accumulate;
     panel_multiplier multiply;
     size_t tile_tokens;
 } float_scheme;
 
-INLINE void prefetch_step(uintptr_t *cursor, size_t distance)
-{
-    UNROLL
-    for (int i = 0; i < PREFETCHES_PER_STEP; i++) {
-        prefetch_bytes(*cursor, 1);
-        *cursor += distance;
-    }
-}
-
 INLINE void multiply_register_tile(float_panel *panel, const void *const *inputs, size_t tokens,
                                    floats (*sums)[4], accumulator accumulate)
 {
-    const size_t steps = panel->steps, distance = panel->prefetch_step;
+    const size_t steps = panel->steps;
     const uint8_t *input[TILE_TOKENS];
     floats tile[TILE_TOKENS][4];
-    uintptr_t cursor = panel->prefetch;
 
     UNROLL
     for (size_t t = 0; t < tokens; t++) {
@@ -69,7 +53,6 @@ INLINE void multiply_register_tile(float_panel *panel, const void *const *inputs
     for (size_t step = 0; step < steps; step++) {
         words quads[TILE_TOKENS];
 
-        prefetch_step(&cursor, distance);
         UNROLL
         for (size_t t = 0; t < tokens; t++)
             quads[t] = broadcast_quad(input[t] + 16 * step);
@@ -87,7 +70,6 @@ INLINE void multiply_register_tile(float_panel *panel, const void *const *inputs
         for (int j = 0; j < 4; j++)
             sums[t][j] = tile[t][j];
     }
-    panel->prefetch = cursor;
 }
 
 #define DEFINE_PANEL_MULTIPLIER(name, accumulate, tile_tokens)                        \
@@ -104,7 +86,7 @@ INLINE void multiply_register_tile(float_panel *panel, const void *const *inputs
 INLINE void load_weights(float_scheme format, row_tile rows, size_t j, size_t offset,
                          words *weights)
 {
-    format.unpack(load_quads(rows.at + j * rows.stride + offset, 4 * rows.stride), weights);
+    format.load(rows.at + j * rows.stride + offset, 4 * rows.stride, weights);
 }
 
 /* The last bytes of each row, where there are fewer than 16, padded with zeros. */
@@ -151,11 +133,12 @@ INLINE floats multiply_one_token(float_scheme format, row_tile rows, size_t leng
     size_t offset = 0;
 
     for (; offset + CACHE_LINE <= length; offset += CACHE_LINE) {
-        prefetch_bytes(ahead->cursor, (size_t)LANES * CACHE_LINE);
-        advance_prefetcher(ahead, (size_t)LANES * CACHE_LINE);
+
+        prefetch_lanes(ahead, 0, LANES, CACHE_LINE);
+        advance_prefetcher(ahead, CACHE_LINE);
         accumulate_directly(format, rows, offset, 4, input + offset * format.steps, sums);
     }
-    advance_prefetcher(ahead, LANES * (length - offset));
+    advance_prefetcher(ahead, length - offset);
     for (; offset + 16 <= length; offset += 16)
         accumulate_directly(format, rows, offset, 1, input + offset * format.steps, sums);
     if (offset < length) {
@@ -166,34 +149,49 @@ INLINE floats multiply_one_token(float_scheme format, row_tile rows, size_t leng
     return join_chains(sums);
 }
 
-/* Appends `length` bytes of each row, a multiple of 16. */
-INLINE void fill_panel(float_scheme format, row_tile rows, size_t length, float_panel *panel)
+/* Appends `loads` times 16 bytes of each row, in the order of accumulate_directly. */
+INLINE void append_to_panel(float_scheme format, row_tile rows, size_t offset, size_t loads,
+                            words (*steps)[4])
 {
-    const size_t distance = panel->prefetch_step;
-    words(*step)[4] = panel->weights + panel->steps;
-    uintptr_t cursor = panel->prefetch;
-
-    for (size_t offset = 0; offset < length; offset += 16, step += format.steps) {
+    UNROLL
+    for (size_t j = 0; j < 4; j++) {
         UNROLL
-        for (size_t s = 0; s < format.steps; s++)
-            prefetch_step(&cursor, distance);
-        UNROLL
-        for (size_t j = 0; j < 4; j++) {
+        for (size_t load = 0; load < loads; load++) {
             words weights[4];
 
-            load_weights(format, rows, j, offset, weights);
+            load_weights(format, rows, j, offset + 16 * load, weights);
             UNROLL
             for (size_t s = 0; s < format.steps; s++)
-                step[s][j] = weights[s];
+                steps[load * format.steps + s][j] = weights[s];
         }
     }
-    panel->steps += length / 16 * format.steps;
-    panel->prefetch = cursor;
 }
 
-INLINE void multiply_many_tokens(float_scheme format, row_tile rows, size_t length,
-                                 const product *job, float *output, prefetcher *ahead)
+INLINE void fill_panel(float_scheme format, row_tile rows, size_t length, float_panel *panel,
+                       prefetcher *ahead)
 {
+    size_t offset = 0;
+
+    for (; offset + CACHE_LINE <= length; offset += CACHE_LINE) {
+        prefetch_lanes(ahead, 0, LANES, CACHE_LINE);
+        advance_prefetcher(ahead, CACHE_LINE);
+        append_to_panel(format, rows, offset, 4, panel->weights + offset / 16 * format.steps);
+    }
+    advance_prefetcher(ahead, length - offset);
+    for (; offset + 16 <= length; offset += 16)
+        append_to_panel(format, rows, offset, 1, panel->weights + offset / 16 * format.steps);
+    if (offset < length) {
+        uint8_t padded[LANES][16];
+        append_to_panel(format, pad_row_ends(padded, rows, length), 0, 1,
+                        panel->weights + offset / 16 * format.steps);
+    }
+    panel->steps = divide_up(length, 16) * format.steps;
+}
+
+INLINE void multiply_many_tokens(float_scheme format, const product *job, size_t index,
+                                 size_t length, prefetcher *ahead)
+{
+    const row_tile rows = tile_at(job, index);
     const size_t slice = 16 * PANEL_STEPS / format.steps;
     const size_t tiles = divide_up(job->tokens, format.tile_tokens);
     const size_t fewest = job->tokens / tiles, larger_tiles = job->tokens % tiles;
@@ -201,47 +199,37 @@ INLINE void multiply_many_tokens(float_scheme format, row_tile rows, size_t leng
     float_panel panel;
 
     memset(sums, 0, job->tokens * sizeof sums[0]);
-    /* Filling the panel and each pass over it prefetch equal shares. */
-    panel.prefetch_step = divide_up(16 * LANES / format.steps / PREFETCHES_PER_STEP, tiles + 1);
     for (size_t offset = 0; offset < length; offset += slice) {
-        size_t taken = size_min(slice, length - offset);
-
         panel.first_step = offset / 16 * format.steps;
-        panel.steps = 0;
-        panel.prefetch = ahead->cursor;
-        fill_panel(format, (row_tile){rows.at + offset, rows.stride}, taken / 16 * 16, &panel);
-        if (taken % 16) {
-            uint8_t padded[LANES][16];
-            fill_panel(format, pad_row_ends(padded, rows, length), 16, &panel);
-        }
+        fill_panel(format, (row_tile){rows.at + offset, rows.stride},
+                   size_min(slice, length - offset), &panel, ahead);
         for (size_t tile = 0, token = 0; tile < tiles; tile++) {
             size_t count = fewest + (tile < larger_tiles);
             format.multiply(&panel, job->inputs + token, count, sums + token);
             token += count;
         }
-        advance_prefetcher(ahead, LANES * taken);
     }
     for (size_t token = 0; token < job->tokens; token++)
-        store_floats(output + token * job->output_stride, join_chains(sums[token]));
+        store_floats(tile_output(job, token, index), join_chains(sums[token]));
 }
 
 INLINE void float_product(const product *job, float_scheme format)
 {
     const size_t length = job->columns * format.weight_bytes;
-    prefetcher ahead = start_prefetcher(job, LANES);
+    prefetcher ahead = start_prefetcher(job, 0);
 
-    for (size_t row = 0; row < job->rows; row += LANES) {
-        row_tile rows = {job->weights + row * job->row_stride, job->row_stride};
-
+    for (size_t tile = 0; tile < tile_count(job); tile++) {
         if (job->tokens == 1)
-            store_floats(job->output + row,
-                         multiply_one_token(format, rows, length, job->inputs[0], &ahead));
+            store_floats(
+                tile_output(job, 0, tile),
+                multiply_one_token(format, tile_at(job, tile), length, job->inputs[0], &ahead));
         else
-            multiply_many_tokens(format, rows, length, job, job->output + row, &ahead);
+            multiply_many_tokens(format, job, tile, length, &ahead);
     }
+    order_outputs(job);
 }
 
-INLINE void unpack_nothing(words packed, words *weights)
+INLINE void load_unchanged(const uint8_t *at, size_t stride, words *weights)
 {
-    weights[0] = packed;
+    weights[0] = load_quads(at, stride);
 }

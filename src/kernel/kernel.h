@@ -14,7 +14,8 @@ enum {
     WIDEST_TILE = 16,   /* every kernel's tile_rows divides this */
     FLOAT_PADDING = 32, /* rows of floats are padded with zeros to a multiple of this */
     MOST_TOKENS = 48,   /* in one product */
-    MOST_ROWS = 256     /* in one product */
+
+    MOST_ROWS = 256 /* in one product */
 };
 
 /* ---- Inputs ---- */
@@ -61,6 +62,7 @@ typedef struct {
     size_t rows;         /* a multiple of tile_rows, up to MOST_ROWS */
     size_t columns;      /* whole blocks */
     const uint8_t *next; /* the weights of the product that will follow; only prefetched */
+    size_t next_bytes;   /* its rows times its row_stride */
     const void *const *inputs;
     size_t tokens; /* 1 to MOST_TOKENS */
     float *output;

@@ -1,8 +1,37 @@
-/* What every sink shares: the layout that a scheme asks for, and the float steps of the numerical
- * definition. */
+/* The arithmetic of quantized products: the input layout that a format asks for, the integer steps,
+ * and the float steps of the numerical definition. */
 #pragma once
 
 #include "kernel/decoder.h"
+
+/* All that the skeletons know of a format. It is a constant wherever it is passed. */
+typedef struct {
+    scheme scheme;
+    size_t block_weights, block_bytes;
+
+} codec;
+
+#define CODEC(name, block_weights, block_bytes) ((codec){name##_scheme, block_weights, block_bytes})
+
+/* Passed beside the codec: inside it, gcc would resolve the call too late to fold the constants. */
+typedef void (*decoder)(row_tile rows, sink *out);
+
+INLINE bool is_large(codec format)
+{
+    return format.block_weights == BLOCK;
+}
+
+/* A part is the weights of a group that share a scale or a subscale. */
+INLINE int parts_of_group(codec format)
+{
+    return format.scheme.scale_every == 16 ? 2 : 1;
+}
+
+/* Of 256 columns of one row. */
+INLINE size_t panel_bytes(codec format)
+{
+    return BLOCK / format.block_weights * format.block_bytes;
+}
 
 /* How many words one chain of `dot` may take. A paired sum gains two products a word and wraps
  * around freely; its seed cancels the bias, so only the sum of values must fit in int16. */
@@ -13,35 +42,63 @@ INLINE int run_words(scheme format)
     return !PAIRED_DOT || fits >= run ? run : fits >= 4 ? 4 : fits >= 2 ? 2 : 1;
 }
 
-INLINE int code_bias(scheme format)
+INLINE int code_bias(codec format)
 {
-    return format.wide ? WIDE_BIAS : format.bias;
+    return format.scheme.wide ? WIDE_BIAS : format.scheme.bias;
 }
 
-INLINE input_layout layout_for(scheme format, size_t block_weights)
+INLINE input_layout layout_for(codec format)
 {
     bool seeded = code_bias(format) != 0;
-    return (input_layout){.kind = block_weights == BLOCK ? INPUT_BLOCKS : INPUT_GROUPS,
-                          .interleave = (uint8_t)format.interleave,
+    return (input_layout){.kind = is_large(format) ? INPUT_BLOCKS : INPUT_GROUPS,
+                          .interleave = (uint8_t)format.scheme.interleave,
                           .bias = (uint8_t)code_bias(format),
-                          .run = (uint8_t)(seeded ? run_words(format) : 0),
+                          .run = (uint8_t)(seeded ? run_words(format.scheme) : 0),
                           .paired = seeded && PAIRED_DOT,
-                          .sum_every = (uint8_t)(format.offset ? format.scale_every : 0)};
+                          .sum_every =
+                              (uint8_t)(format.scheme.offset ? format.scheme.scale_every : 0)};
 }
 
-INLINE words seed(scheme format, const input_block *input, size_t first_word)
+/* For lists of formats, after DEFINE_PRODUCT. */
+#define INSTALL_PRODUCT(NAME, name, block_weights, block_bytes) \
+    table->products[FORMAT_##NAME] = (product_kernel){          \
+        name##_product, layout_for(CODEC(name, block_weights, block_bytes)), LANES, THIS_RUNG, 0};
+
+/* ---- Integers. `place` is a group's among the eight of an input block. ---- */
+
+INLINE words input_word(const input_block *input, size_t place, size_t word)
 {
-    return splat(code_bias(format) ? input->seeds[first_word / run_words(format)] : 0);
+    return broadcast_word(input->codes + place * GROUP + word * 4);
 }
 
-/* What the exact `sum` over part `part` of a small block's group adds to the output. */
-INLINE floats group_step(scheme format, const weight_group *group, int part, words sum,
-                         const input_block *input, size_t index)
+INLINE words seed(codec format, const input_block *input, size_t place, size_t first_word)
+{
+    const size_t run = run_words(format.scheme);
+    return splat(code_bias(format) ? input->seeds[place * (8 / run) + first_word / run] : 0);
+}
+
+INLINE words dot_codes(codec format, words sums, words codes, words inputs)
+{
+    return format.scheme.wide ? dot_wide(sums, codes, inputs) : dot(sums, codes, inputs);
+}
+
+/* A run's exact sum, times its subscale if any. */
+INLINE words end_run(codec format, const weight_group *group, int part, words sums)
+{
+    return is_large(format) && format.scheme.scale_every ? scale_dot(sums, group->subscales[part])
+                                                         : finish_dot(sums);
+}
+
+/* ---- Floats ---- */
+
+/* What the exact `sum` over a part of a small block's group adds to the output. */
+INLINE floats group_step(codec format, const weight_group *group, int part, words sum,
+                         const input_block *input, size_t place)
 {
     floats step = to_floats(sum) * group->scales[part];
-    if (format.offset)
-        step += splat_float(input->group_sums[index]) * group->offset;
-    return step * splat_float(input->scales[index]);
+    if (format.scheme.offset)
+        step += splat_float(input->group_sums[place]) * group->offset;
+    return step * splat_float(input->scales[place]);
 }
 
 typedef struct {
@@ -49,42 +106,31 @@ typedef struct {
     words minimum_pairs[8]; /* int16 */
 } block_scales;
 
-INLINE void set_block_scales(block_scales *scales, scheme format, floats scale,
-                             floats minimum_scale, const words *minimums)
+INLINE void set_block_scales(block_scales *scales, codec format, floats scale, floats minimum_scale,
+                             const words *minimums)
 {
     scales->scale = scale;
-    if (format.offset) {
+    if (format.scheme.offset) {
         scales->minimum_scale = minimum_scale;
         UNROLL
-        for (int i = 0; i < BLOCK / 2 / format.scale_every; i++)
+        for (int i = 0; i < 4 * parts_of_group(format); i++)
             scales->minimum_pairs[i] =
                 shuffle_bytes(minimums[i / 2], within_lane(i % 2 ? 0x80038002 : 0x80018000));
     }
 }
 
 /* What the exact `sum` over a large block adds to the output. */
-INLINE floats block_step(scheme format, const block_scales *scales, words sum,
+INLINE floats block_step(codec format, const block_scales *scales, words sum,
                          const input_block *input)
 {
     floats step = to_floats(sum) * scales->scale;
-    if (format.offset) {
+    if (format.scheme.offset) {
         words minimum = {0};
         UNROLL
-        for (size_t i = 0; i < (size_t)BLOCK / 2 / format.scale_every; i++)
+        for (size_t i = 0; i < (size_t)4 * parts_of_group(format); i++)
             minimum +=
                 multiply_pairs(scales->minimum_pairs[i], broadcast_word(&input->sums[2 * i]));
         step -= to_floats(minimum) * scales->minimum_scale;
     }
     return step * splat_float(input->scales[0]);
 }
-
-/* For lists of formats, in a unit that has included a sink. */
-#define DEFINE_PRODUCT(NAME, name, block_weights, block_bytes)                            \
-    static void name##_product(const product *job)                                        \
-    {                                                                                     \
-        quantized_product(job, name##_scheme, block_weights, block_bytes, name##_decode); \
-    }
-
-#define INSTALL_PRODUCT(NAME, name, block_weights, block_bytes) \
-    table->products[FORMAT_##NAME] = (product_kernel){          \
-        name##_product, layout_for(name##_scheme, block_weights), LANES, THIS_RUNG, 0};

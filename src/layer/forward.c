@@ -11,8 +11,8 @@
 
 #include <string.h>
 
-/* More tasks even out the end of a stage; larger ones reuse their inputs better. */
-enum { GATE_UP_TASKS_PER_WORKER = 64, DOWN_TASKS_PER_WORKER = 16 };
+/* More tasks even out the end of a stage; larger ones have longer streams of weights. */
+enum { GATE_UP_TASKS_PER_WORKER = 16, DOWN_TASKS_PER_WORKER = 4 };
 
 /* Preparing one value takes as long as this many multiply-adds. */
 enum { COST_OF_PREPARING = 16 };
@@ -84,7 +84,8 @@ static row_split split_rows(const cpumoe_context *context, size_t rows, size_t s
 {
     const size_t node_rows = rows_per_node(rows, context->nodes);
     const size_t slabs = divide_up(node_rows, slab_rows);
-    return (row_split){node_rows, padded_rows(divide_up(node_rows, slabs)), slabs};
+    const size_t even = round_up(divide_up(node_rows, slabs), (size_t)2 * WIDEST_TILE);
+    return (row_split){node_rows, size_min(even, slab_rows), slabs};
 }
 
 /* ---- Routes ---- */
@@ -200,7 +201,7 @@ static void run_stages(cpumoe_workspace *workspace, layer_plan *plan)
     for (int kind = 0; kind < EXPERT_KINDS && plan->experts[kind].weights; kind++)
         plan->experts[kind].split =
             split_rows(workspace->context, plan->experts[kind].weights->up.is.rows,
-                       slab_size(rows, workers * GATE_UP_TASKS_PER_WORKER));
+                       slab_size(rows, workers * GATE_UP_TASKS_PER_WORKER, plan->tokens));
     if (is_logged(&workspace->context->log, CPUMOE_LOG_DEBUG))
         log_plan(plan, workers);
 
@@ -216,7 +217,7 @@ cpumoe_status cm_forward(cpumoe_workspace *workspace, const layer_call *call, cp
 {
     const cpumoe_context *context = workspace->context;
     const size_t down_rows =
-        slab_size(call->hidden, context->options.threads * DOWN_TASKS_PER_WORKER);
+        slab_size(call->hidden, context->options.threads * DOWN_TASKS_PER_WORKER, call->tokens);
 
     /* No slice is larger than the first, so only the first can run out of memory. */
     for (size_t done = 0; done < call->tokens;) {

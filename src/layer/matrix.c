@@ -129,6 +129,7 @@ void cm_multiply(const cpumoe_context *context, slab rows, const token_chunk *to
                    .rows = rows.count & -(size_t)kernel->tile_rows,
                    .columns = weights->is.columns,
                    .next = slab_weights(next),
+                   .next_bytes = next.count * next.of->is.row_stride,
                    .inputs = tokens->inputs,
                    .tokens = tokens->count,
                    .output = results,

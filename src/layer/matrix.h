@@ -51,8 +51,10 @@ static inline size_t chunk_size(size_t tokens)
     return tokens <= MOST_TOKENS ? tokens : divide_up(tokens, divide_up(tokens, MOST_TOKENS));
 }
 
-/* A slab size that gives about `tasks` slabs from `rows` rows in all. */
-static inline size_t slab_size(size_t rows, size_t tasks)
+/* A slab size that gives about `tasks` slabs from `rows` rows in all. With several tokens, kernels
+ * work on two tiles at a time. */
+static inline size_t slab_size(size_t rows, size_t tasks, size_t tokens)
 {
-    return size_min(size_max(rows / tasks / WIDEST_TILE, 1) * WIDEST_TILE, MOST_ROWS);
+    const size_t unit = tokens > 1 ? 2 * WIDEST_TILE : WIDEST_TILE;
+    return size_min(size_max(rows / tasks / unit, 1) * unit, MOST_ROWS);
 }

@@ -13,7 +13,7 @@
 
 #include <string.h>
 
-enum { TASKS_PER_WORKER = 8 };
+enum { TASKS_PER_WORKER = 4 };
 
 typedef struct {
     token_chunk tokens;
@@ -142,7 +142,8 @@ static void run_products(cpumoe_workspace *workspace, product_plan *plan)
         cm_workers_for(workspace, size_multiply(plan->output_rows, is->rows * is->columns));
 
     plan->slab_size =
-        slab_size(plan->chunks * is->rows, workers == 1 ? 1 : workers * TASKS_PER_WORKER);
+        slab_size(plan->chunks * is->rows, workers == 1 ? 1 : workers * TASKS_PER_WORKER,
+                  is_float_format(is->format) ? 1 : plan->output_rows);
     plan->slabs = divide_up(is->rows, plan->slab_size);
     cm_log(&workspace->context->log, CPUMOE_LOG_DEBUG,
            "product: %zu x %zu %s with %zu rows, kernel %s, %zu worker%s", is->rows, is->columns,

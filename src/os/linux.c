@@ -160,3 +160,22 @@ void cm_confine_thread(const cpu_mask *cpus)
 {
     sched_setaffinity(0, sizeof *cpus, (const cpu_set_t *)cpus);
 }
+
+int cm_current_cpu(void)
+{
+    return sched_getcpu();
+}
+
+void cm_leave_cpu(int cpu)
+{
+    cpu_mask allowed;
+
+    if (cpu < 0 || cpu >= MOST_CPUS ||
+        sched_getaffinity(0, sizeof allowed, (cpu_set_t *)&allowed) != 0)
+        return;
+
+    cpu_mask others = allowed;
+    others.bits[cpu / 64] &= ~((uint64_t)1 << cpu % 64);
+    cm_confine_thread(&others);
+    cm_confine_thread(&allowed);
+}

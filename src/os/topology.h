@@ -52,3 +52,9 @@ size_t cm_default_threads(const topology *machine, char *reason, size_t reason_s
 
 /* Keeps the calling thread on these CPUs, if the system agrees. */
 void cm_confine_thread(const cpu_mask *cpus);
+
+/* The CPU that the calling thread is on, or -1. */
+int cm_current_cpu(void);
+
+/* Moves the calling thread to any other CPU that it may use, and leaves it as free as before. */
+void cm_leave_cpu(int cpu);

@@ -12,11 +12,14 @@
 /* Long enough to bridge the stages of a layer, short enough to leave the cores to the host. */
 static const double spin_seconds = 100e-6;
 
+enum { FRAME_BYTES = 1280 };
+
 enum { IDLE = 1, POSTED = 2, RUNNING = 4, STOPPING = 8 };
 
 struct helper {
     atomic_int state;
     atomic_int sleepers;
+    atomic_int owners_cpu; /* at its last post */
     void (*call)(void *argument, size_t index);
     void *argument;
     size_t index;
@@ -85,7 +88,15 @@ static void *serve(void *argument)
         cm_confine_thread(self->cpus);
     while (self->state != STOPPING) {
         wait_for_state(self, POSTED | STOPPING);
+        /* In a virtual machine, Linux often wakes a thread on its waker's CPU and leaves it there.
+         */
+        if (cm_current_cpu() == self->owners_cpu)
+            cm_leave_cpu(self->owners_cpu);
         if (leave_posted(self, RUNNING)) {
+            /* The argument leads a chain of pointers through the owner's stack frames. Fetching
+             * those together saves a trip between the cores for each. */
+            for (size_t offset = 0; offset < FRAME_BYTES; offset += CACHE_LINE)
+                __builtin_prefetch((const void *)((uintptr_t)self->argument + offset));
             self->call(self->argument, self->index);
             set_state(self, IDLE);
         }
@@ -127,6 +138,7 @@ cpumoe_status cm_helper_start(const cpu_mask *cpus, helper **started, cpumoe_err
         return FAIL(error, CPUMOE_OUT_OF_MEMORY, "no memory for a thread");
 
     self->state = IDLE;
+    self->owners_cpu = -1;
     self->cpus = cpus;
     self->fork_count = cm_fork_count();
     pthread_mutex_init(&self->mutex, NULL);
@@ -163,6 +175,7 @@ void cm_helper_post(helper *self, void (*call)(void *argument, size_t index), vo
     self->call = call;
     self->argument = argument;
     self->index = index;
+    atomic_store_explicit(&self->owners_cpu, cm_current_cpu(), memory_order_relaxed);
     set_state(self, POSTED);
 }
 

@@ -36,9 +36,16 @@ static void peak_task(const void *plan, size_t index, worker *self)
 static double tasks_per_second(cpumoe_workspace *workspace, size_t tasks,
                                void (*task)(const void *, size_t, worker *), const measurement *job)
 {
+    const measurement warm_up = {.peak = workspace->context->kernels.probe.f32_peak,
+                                 .operations = &(double){0}};
+    const size_t threads = workspace->context->options.threads;
+
+    /* Sleeping threads take a while to reach their cores. */
+    cm_run_stage(workspace, threads, 4 * threads, peak_task, &warm_up);
+
     const double start = monotonic_seconds();
 
-    cm_run_stage(workspace, workspace->context->options.threads, tasks, task, job);
+    cm_run_stage(workspace, threads, tasks, task, job);
     return (double)tasks / (monotonic_seconds() - start);
 }
 

@@ -47,9 +47,12 @@ INLINE tile_config tiles_of_depth(int depth)
 
 #define TILE_ZERO(tile) __asm__ volatile("tilezero %%tmm" #tile : :)
 
-#define TILE_LOAD(tile, at, stride)                                                                \
-    __asm__ volatile("tileloadd (%0,%1), %%tmm" #tile : : "r"(at), "r"((size_t)(stride)) : "memor" \
-                                                                                           "y")
+#define TILE_LOAD(tile, at, stride)                   \
+    __asm__ volatile("tileloadd (%0,%1), %%tmm" #tile \
+                     :                                \
+                     : "r"(at), "r"((size_t)(stride)) \
+                     : "memor"                        \
+                       "y")
 
 #define TILE_STORE(tile, at)                              \
     __asm__ volatile("tilestored %%tmm" #tile ", (%0,%1)" \

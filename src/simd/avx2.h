@@ -55,6 +55,33 @@ INLINE words load_halfwords(const void *at)
     return (words)_mm256_cvtepu16_epi32(load_128(at));
 }
 
+#define OWN_NARROW_COLUMNS
+
+INLINE floats load_half_column(row_tile rows)
+{
+    typedef uint16_t eight_halves __attribute__((vector_size(16)));
+    eight_halves halves = (eight_halves)load_128(rows.at);
+
+    UNROLL
+    for (size_t i = 1; i < 8; i++) {
+        uint16_t half;
+        memcpy(&half, rows.at + i % 4 * rows.stride + i / 4 * 4 * rows.stride, sizeof half);
+        halves[i] = half;
+    }
+    return (floats)_mm256_cvtph_ps((__m128i)halves);
+}
+
+INLINE words load_byte_column(row_tile rows)
+{
+    typedef uint8_t sixteen_bytes __attribute__((vector_size(16)));
+    sixteen_bytes found = (sixteen_bytes)load_128(rows.at);
+
+    UNROLL
+    for (size_t i = 1; i < 8; i++)
+        found[i] = rows.at[i % 4 * rows.stride + i / 4 * 4 * rows.stride];
+    return (words)_mm256_cvtepu8_epi32((__m128i)found);
+}
+
 /* Broadcasts and blends: the gather instructions are slower on Zen, and on Intel CPUs with the
  * microcode against Downfall. */
 INLINE native broadcast_element(const void *table, size_t index, size_t element_bytes)
@@ -67,24 +94,26 @@ INLINE native broadcast_element(const void *table, size_t index, size_t element_
     return (native)pin((words)_mm256_set1_epi64x(element));
 }
 
-INLINE words gather_words(const void *table, const uint16_t *indices)
+INLINE words gather_words(const void *table, const uint32_t *indices, int half)
 {
     native pairs[4];
     UNROLL
     for (size_t i = 0; i < 4; i++)
-        pairs[i] = _mm256_blend_epi32(broadcast_element(table, indices[4 * i], 4),
-                                      broadcast_element(table, indices[4 * i + 2], 4), 0xaa);
+        pairs[i] = _mm256_blend_epi32(
+            broadcast_element(table, index_in(indices[2 * i], half), 4),
+            broadcast_element(table, index_in(indices[2 * i + 1], half), 4), 0xaa);
     return (words)_mm256_blend_epi32(_mm256_blend_epi32(pairs[0], pairs[1], 0xcc),
                                      _mm256_blend_epi32(pairs[2], pairs[3], 0xcc), 0xf0);
 }
 
-INLINE void gather_pairs(const void *table, const uint16_t *indices, words pair[2])
+INLINE void gather_pairs(const void *table, const uint32_t *indices, int half, words pair[2])
 {
     native twos[4];
     UNROLL
     for (size_t i = 0; i < 4; i++)
-        twos[i] = _mm256_blend_epi32(broadcast_element(table, indices[4 * i], 8),
-                                     broadcast_element(table, indices[4 * i + 2], 8), 0xcc);
+        twos[i] = _mm256_blend_epi32(
+            broadcast_element(table, index_in(indices[2 * i], half), 8),
+            broadcast_element(table, index_in(indices[2 * i + 1], half), 8), 0xcc);
     native_floats rows0145 = (native_floats)_mm256_blend_epi32(twos[0], twos[2], 0xf0);
     native_floats rows2367 = (native_floats)_mm256_blend_epi32(twos[1], twos[3], 0xf0);
     pair[0] = (words)_mm256_shuffle_ps(rows0145, rows2367, 0x88);
@@ -108,11 +137,12 @@ INLINE floats half_to_float(words halves)
     return (floats)_mm256_cvtph_ps(low_halves(halves));
 }
 
-INLINE void widen_halves(words packed, floats out[2])
+INLINE void load_half_quads(const uint8_t *at, size_t stride, words out[2])
 {
-    native sorted = _mm256_permute4x64_epi64((native)packed, 0xd8);
-    out[0] = (floats)_mm256_cvtph_ps(_mm256_castsi256_si128(sorted));
-    out[1] = (floats)_mm256_cvtph_ps(_mm256_extracti128_si256(sorted, 1));
+    __m128i first = load_128(at), second = load_128(at + stride);
+
+    out[0] = (words)_mm256_cvtph_ps(_mm_unpacklo_epi64(first, second));
+    out[1] = (words)_mm256_cvtph_ps(_mm_unpackhi_epi64(first, second));
 }
 
 INLINE floats multiply_add(floats a, floats b, floats c)

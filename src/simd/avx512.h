@@ -21,10 +21,14 @@ typedef __m512 native_floats;
 
 #include "simd/x86.h"
 
+INLINE __m256i load_two_quads(const uint8_t *at, size_t stride)
+{
+    return _mm256_inserti128_si256(_mm256_castsi128_si256(load_128(at)), load_128(at + stride), 1);
+}
+
 INLINE words load_quads(const uint8_t *at, size_t stride)
 {
-    native quads = _mm512_castsi256_si512(
-        _mm256_inserti128_si256(_mm256_castsi128_si256(load_128(at)), load_128(at + stride), 1));
+    native quads = _mm512_castsi256_si512(load_two_quads(at, stride));
     quads = _mm512_inserti32x4(quads, load_128(at + 2 * stride), 2);
     return (words)_mm512_inserti32x4(quads, load_128(at + 3 * stride), 3);
 }
@@ -59,26 +63,26 @@ INLINE words add_where(words codes, words bits, int first, int amount)
 }
 
 /* Scalar loads: the microcode against Downfall makes gathers slow on the CPUs that lack VBMI. */
-NO_INLINE words gather_words(const void *table, const uint16_t *indices)
+NO_INLINE words gather_words(const void *table, const uint32_t *indices, int half)
 {
     native found = _mm512_setzero_si512();
     UNROLL
     for (size_t i = 0; i < 16; i++) {
         int32_t element;
-        memcpy(&element, (const uint8_t *)table + (size_t)4 * indices[2 * i], 4);
+        memcpy(&element, (const uint8_t *)table + (size_t)4 * index_in(indices[i], half), 4);
         found = _mm512_mask_set1_epi32(found, (__mmask16)(1U << i), element);
     }
     return (words)found;
 }
 
-NO_INLINE void gather_pairs(const void *table, const uint16_t *indices, words pair[2])
+NO_INLINE void gather_pairs(const void *table, const uint32_t *indices, int half, words pair[2])
 {
     const words even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
     native found[2] = {_mm512_setzero_si512(), _mm512_setzero_si512()};
     UNROLL
     for (size_t i = 0; i < 16; i++) {
         int64_t element;
-        memcpy(&element, (const uint8_t *)table + (size_t)8 * indices[2 * i], 8);
+        memcpy(&element, (const uint8_t *)table + (size_t)8 * index_in(indices[i], half), 8);
         found[i / 8] = _mm512_mask_set1_epi64(found[i / 8], (__mmask8)(1U << i % 8), element);
     }
     pair[0] = (words)_mm512_permutex2var_epi32(found[0], (native)even, found[1]);
@@ -109,12 +113,12 @@ INLINE floats half_to_float(words halves)
     return (floats)_mm512_cvtph_ps(_mm512_cvtepi32_epi16((native)halves));
 }
 
-INLINE void widen_halves(words packed, floats out[2])
+INLINE void load_half_quads(const uint8_t *at, size_t stride, words out[2])
 {
-    native sorted =
-        _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), (native)packed);
-    out[0] = (floats)_mm512_cvtph_ps(_mm512_castsi512_si256(sorted));
-    out[1] = (floats)_mm512_cvtph_ps(_mm512_extracti64x4_epi64(sorted, 1));
+    __m256i even = load_two_quads(at, 2 * stride), odd = load_two_quads(at + stride, 2 * stride);
+
+    out[0] = (words)_mm512_cvtph_ps(_mm256_unpacklo_epi64(even, odd));
+    out[1] = (words)_mm512_cvtph_ps(_mm256_unpackhi_epi64(even, odd));
 }
 
 INLINE floats multiply_add(floats a, floats b, floats c)

@@ -99,16 +99,20 @@ INLINE floats half_to_float(words halves)
     return (floats)vcvt_f32_f16((float16x4_t)vmovn_u32((uint32x4_t)halves));
 }
 
-INLINE void widen_halves(words packed, floats out[2])
+INLINE void load_half_quads(const uint8_t *at, size_t stride, words out[2])
 {
-    out[0] = (floats)vcvt_f32_f16(vget_low_f16((float16x8_t)packed));
-    out[1] = (floats)vcvt_high_f32_f16((float16x8_t)packed);
+    words packed = load_quads(at, stride);
+
+    out[0] = (words)vcvt_f32_f16(vget_low_f16((float16x8_t)packed));
+    out[1] = (words)vcvt_high_f32_f16((float16x8_t)packed);
 }
 
-INLINE void widen_bfloats(words packed, floats out[2])
+INLINE void load_bfloat_quads(const uint8_t *at, size_t stride, words out[2])
 {
-    out[0] = (floats)vzip1q_u16(vdupq_n_u16(0), (uint16x8_t)packed);
-    out[1] = (floats)vzip2q_u16(vdupq_n_u16(0), (uint16x8_t)packed);
+    words packed = load_quads(at, stride);
+
+    out[0] = (words)vzip1q_u16(vdupq_n_u16(0), (uint16x8_t)packed);
+    out[1] = (words)vzip2q_u16(vdupq_n_u16(0), (uint16x8_t)packed);
 }
 
 INLINE floats multiply_add(floats a, floats b, floats c)

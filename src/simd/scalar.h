@@ -103,16 +103,18 @@ INLINE floats half_to_float(words halves)
     return half_to_float_in_software(halves);
 }
 
-INLINE void widen_halves(words packed, floats out[2])
+INLINE void load_half_quads(const uint8_t *at, size_t stride, words out[2])
 {
-    out[0] = half_to_float(load_halfwords(&packed));
-    out[1] = half_to_float(load_halfwords((const uint8_t *)&packed + 8));
+    (void)stride;
+    out[0] = (words)half_to_float(load_halfwords(at));
+    out[1] = (words)half_to_float(load_halfwords(at + 8));
 }
 
-INLINE void widen_bfloats(words packed, floats out[2])
+INLINE void load_bfloat_quads(const uint8_t *at, size_t stride, words out[2])
 {
-    out[0] = (floats)(load_halfwords(&packed) << 16);
-    out[1] = (floats)(load_halfwords((const uint8_t *)&packed + 8) << 16);
+    (void)stride;
+    out[0] = load_halfwords(at) << 16;
+    out[1] = load_halfwords(at + 8) << 16;
 }
 
 INLINE floats multiply_add(floats a, floats b, floats c)

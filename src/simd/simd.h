@@ -6,7 +6,8 @@
  *   REGISTERS   vector registers: 16 or 32
  *   PAIRED_DOT  1 if `dot` keeps two int16 sums in a lane, 0 if one int32 sum
  *   WIDE_BIAS   what `dot_wide` wants added to signed codes: 128 or 0
- * and may define OWN_GRID_LOOK_UP or OWN_BFLOAT_DOT, with the functions that they announce. */
+ * and may define OWN_NARROW_COLUMNS, OWN_GRID_LOOK_UP or OWN_BFLOAT_DOT, with the functions that
+ * they announce. */
 #pragma once
 
 #include SIMD_HEADER
@@ -36,9 +37,9 @@ static words load_halfwords(const void *at);
  * multiple of 4. */
 static words add_where(words codes, words bits, int first, int amount);
 
-/* Lane i is element indices[2 * i] of a table of 4-byte, or of 8-byte, elements. */
-static words gather_words(const void *table, const uint16_t *indices);
-static void gather_pairs(const void *table, const uint16_t *indices, words pair[2]);
+/* Lane i is element index_in(indices[i], half) of a table of 4-byte, or of 8-byte, elements. */
+static words gather_words(const void *table, const uint32_t *indices, int half);
+static void gather_pairs(const void *table, const uint32_t *indices, int half, words pair[2]);
 
 /* ---- Integers ---- */
 
@@ -59,9 +60,9 @@ static words smaller_ints(words a, words b);
 /* The fp16 in the low half of each lane. */
 static floats half_to_float(words halves);
 
-/* Each quad holds eight fp16 or bf16: the first four go to out[0], the rest to out[1]. */
-static void widen_halves(words packed, floats out[2]);
-static void widen_bfloats(words packed, floats out[2]);
+/* load_quads for eight fp16 or bf16 in each: the first four widen to out[0], the rest to out[1]. */
+static void load_half_quads(const uint8_t *at, size_t stride, words out[2]);
+static void load_bfloat_quads(const uint8_t *at, size_t stride, words out[2]);
 
 /* a * b + c, fused where the CPU can: so never for results that must match across rungs. */
 static floats multiply_add(floats a, floats b, floats c);
@@ -81,20 +82,31 @@ static words pin(words value);
 
 /* ---- Built on the above ---- */
 
-/* The same place in LANES consecutive rows. */
-typedef struct {
-    const uint8_t *at;
-    size_t stride;
-} row_tile;
-
 /* The transposing load: columns[j] has, in lane i, the word at `offset + 4 * j` of row i. */
 INLINE void load_columns(row_tile rows, size_t offset, words columns[4])
 {
     UNROLL
     for (size_t j = 0; j < 4; j++)
-        columns[j] = load_quads(rows.at + offset + j * rows.stride, 4 * rows.stride);
+        columns[j] = load_quads(rows.at + j * rows.stride + offset, 4 * rows.stride);
     transpose_quads(columns);
 }
+
+#if !defined(OWN_NARROW_COLUMNS)
+/* The fp16, or the byte, at the start of each row. These too may read 16 bytes. */
+INLINE floats load_half_column(row_tile rows)
+{
+    words columns[4];
+    load_columns(rows, 0, columns);
+    return half_to_float(columns[0]);
+}
+
+INLINE words load_byte_column(row_tile rows)
+{
+    words columns[4];
+    load_columns(rows, 0, columns);
+    return columns[0] & 0xff;
+}
+#endif
 
 /* Byte `index` of each lane, signed, as scale_dot wants it. */
 INLINE words subscale(words packed, int index)

@@ -57,10 +57,12 @@ INLINE floats half_to_float(words halves)
     return half_to_float_in_software(halves);
 }
 
-INLINE void widen_halves(words packed, floats out[2])
+INLINE void load_half_quads(const uint8_t *at, size_t stride, words out[2])
 {
-    out[0] = half_to_float((words)_mm_unpacklo_epi16((native)packed, (native)packed));
-    out[1] = half_to_float((words)_mm_unpackhi_epi16((native)packed, (native)packed));
+    words packed = load_quads(at, stride);
+
+    out[0] = (words)half_to_float((words)_mm_unpacklo_epi16((native)packed, (native)packed));
+    out[1] = (words)half_to_float((words)_mm_unpackhi_epi16((native)packed, (native)packed));
 }
 
 INLINE floats multiply_add(floats a, floats b, floats c)

@@ -36,10 +36,19 @@ INLINE words unpack_fields(words packed, int first, int bits)
            splat_byte((1 << bits) - 1);
 }
 
-INLINE void look_up_grid(const grid *table, words low, words high, words *levels)
+typedef struct {
+    words low, high;
+} grid_indices;
+
+INLINE void index_grid(grid_indices *indices, words low, words high)
 {
-    words first = look_up_plane(table->planes[0], table->entries, low, high);
-    words second = look_up_plane(table->planes[1], table->entries, low, high);
+    *indices = (grid_indices){low, high};
+}
+
+INLINE void look_up_grid(const grid *table, const grid_indices *indices, words *levels)
+{
+    words first = look_up_plane(table->planes[0], table->entries, indices->low, indices->high);
+    words second = look_up_plane(table->planes[1], table->entries, indices->low, indices->high);
 
     if (table->width == 8) {
         UNROLL

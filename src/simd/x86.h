@@ -2,6 +2,8 @@
  * the vector types `native` and `native_floats`, and X86(name) for an intrinsic of its width. */
 #pragma once
 
+INLINE words load_quads(const uint8_t *at, size_t stride);
+
 INLINE void transpose_quads(words vectors[4])
 {
     native low01 = X86(unpacklo_epi32)((native)vectors[0], (native)vectors[1]);
@@ -72,10 +74,12 @@ INLINE words multiply_pairs(words a, words b)
     return (words)X86(madd_epi16)((native)a, (native)b);
 }
 
-INLINE void widen_bfloats(words packed, floats out[2])
+INLINE void load_bfloat_quads(const uint8_t *at, size_t stride, words out[2])
 {
-    out[0] = (floats)X86(unpacklo_epi16)((native)splat(0), (native)packed);
-    out[1] = (floats)X86(unpackhi_epi16)((native)splat(0), (native)packed);
+    words packed = load_quads(at, stride);
+
+    out[0] = (words)X86(unpacklo_epi16)((native)splat(0), (native)packed);
+    out[1] = (words)X86(unpackhi_epi16)((native)splat(0), (native)packed);
 }
 
 INLINE floats larger(floats a, floats b)

@@ -11,23 +11,30 @@ static const scheme iq1_m_scheme = {.bias = 9, .largest = 9, .scale_every = 16};
 
 INLINE void iq1_m_decode(row_tile rows, sink *out)
 {
-    words indices[8], nibbles[4], tail[4];
+    words low_bytes[8], nibbles[4], shifts[8], tail[4];
+    grid_indices indices[8];
 
-    load_many_columns(rows, 0, 8, indices);
+    load_many_columns(rows, 0, 8, low_bytes);
     load_columns(rows, 32, nibbles);
     load_columns(rows, 40, tail);
+    UNROLL
+    for (int i = 0; i < 8; i++) {
+        words fields = spread_fields(nibbles[i / 2] >> i % 2 * 16, 4);
+
+        index_grid(&indices[i], low_bytes[i], move_bits(fields, 0, 3, 0));
+        shifts[i] = move_bits(~fields, 3, 1, 1);
+    }
     NO_UNROLL
     for (int g = 0; g < 8; g++) {
-        words fields = spread_fields(nibbles[g / 2] >> g % 2 * 16, 4);
-        words shifts = move_bits(~fields, 3, 1, 1);
+
         words subscales = tail[2 + g / 4] >> (g / 2 % 2 * 16 + g % 2 * 6);
         weight_group group;
 
-        look_up_grid(&iq1_s_grid, indices[g], move_bits(fields, 0, 3, 0), group.codes);
+        look_up_grid(&iq1_s_grid, &indices[g], group.codes);
         UNROLL
         for (int i = 0; i < 8; i++)
             group.codes[i] =
-                group.codes[i] << 3 | shuffle_bytes(shifts, within_lane(i / 2 * 0x01010101U));
+                group.codes[i] << 3 | shuffle_bytes(shifts[g], within_lane(i / 2 * 0x01010101U));
         group.subscales[0] = odd_subscale(subscales, 0, 3);
         group.subscales[1] = odd_subscale(subscales, 3, 3);
         emit_group(out, g, &group);

@@ -11,22 +11,26 @@ static const scheme iq1_s_scheme = {.bias = 9, .largest = 9, .scale_every = 32};
 
 INLINE void iq1_s_decode(row_tile rows, sink *out)
 {
-    words indices[8], tail[4];
+    words low_bytes[8], tail[4];
+    grid_indices indices[8];
 
-    load_many_columns(rows, 2, 8, indices);
+    load_many_columns(rows, 2, 8, low_bytes);
     load_columns(rows, 34, tail);
+    UNROLL
+    for (int i = 0; i < 8; i++)
+        index_grid(&indices[i], low_bytes[i], spread_fields(tail[i / 2] >> i % 2 * 16, 3));
     NO_UNROLL
     for (int g = 0; g < 8; g++) {
         words fields = tail[g / 2] >> g % 2 * 16;
         words shift = (words)((ints)(~fields << 16) >> 31) & splat_byte(2);
         weight_group group;
 
-        look_up_grid(&iq1_s_grid, indices[g], spread_fields(fields, 3), group.codes);
+        look_up_grid(&iq1_s_grid, &indices[g], group.codes);
         UNROLL
         for (int i = 0; i < 8; i++)
             group.codes[i] = group.codes[i] << 3 | shift;
         group.subscales[0] = odd_subscale(fields, 12, 3);
         emit_group(out, g, &group);
     }
-    emit_scale(out, half_to_float(load_first_word(rows)) * 0.125F);
+    emit_scale(out, load_half_column(rows) * 0.125F);
 }

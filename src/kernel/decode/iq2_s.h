@@ -13,21 +13,25 @@ static const scheme iq2_s_scheme = {.bias = IQ2_BIAS, .largest = 43, .scale_ever
 
 INLINE void iq2_s_decode(row_tile rows, sink *out)
 {
-    words indices[8], signs[8], tail[4];
+    words low_bytes[8], signs[8], tail[4];
+    grid_indices indices[8];
 
-    load_many_columns(rows, 2, 8, indices);
+    load_many_columns(rows, 2, 8, low_bytes);
     load_many_columns(rows, 34, 8, signs);
     load_columns(rows, 66, tail);
+    UNROLL
+    for (int i = 0; i < 8; i++)
+        index_grid(&indices[i], low_bytes[i], spread_fields(tail[i / 4] >> i % 4 * 8, 2));
     NO_UNROLL
     for (int g = 0; g < 8; g++) {
-        words top_bits = tail[g / 4] >> g % 4 * 8, subscales = tail[2 + g / 4] >> g % 4 * 8;
+        words subscales = tail[2 + g / 4] >> g % 4 * 8;
         weight_group group;
 
-        look_up_grid(&iq2_s_grid, indices[g], spread_fields(top_bits, 2), group.codes);
+        look_up_grid(&iq2_s_grid, &indices[g], group.codes);
         sign_levels(group.codes, signs[g], iq2_codes);
         group.subscales[0] = odd_subscale(subscales, 0, 4);
         group.subscales[1] = odd_subscale(subscales, 4, 4);
         emit_group(out, g, &group);
     }
-    emit_scale(out, half_to_float(load_first_word(rows)) * 0.125F);
+    emit_scale(out, load_half_column(rows) * 0.125F);
 }

@@ -11,24 +11,31 @@ static const scheme iq2_xs_scheme = {.bias = IQ2_BIAS, .largest = 43, .scale_eve
 
 INLINE void iq2_xs_decode(row_tile rows, sink *out)
 {
-    words pairs[8][2], tail[4];
+    words pairs[8][2], signs[8], tail[4];
+    grid_indices indices[8];
 
     load_many_columns(rows, 2, 16, (words *)pairs);
     load_columns(rows, 58, tail);
+    UNROLL
+    for (int i = 0; i < 8; i++) {
+        words low = shuffle_bytes(pairs[i][0], within_lane(0x80800200)) |
+                    shuffle_bytes(pairs[i][1], within_lane(0x02008080));
+        words high = shuffle_bytes(pairs[i][0], within_lane(0x80800301)) |
+                     shuffle_bytes(pairs[i][1], within_lane(0x03018080));
+
+        index_grid(&indices[i], low, move_bits(high, 0, 1, 0));
+        signs[i] = complete_signs(move_bits(high, 1, 7, 0));
+    }
     NO_UNROLL
     for (int g = 0; g < 8; g++) {
-        words low = shuffle_bytes(pairs[g][0], within_lane(0x80800200)) |
-                    shuffle_bytes(pairs[g][1], within_lane(0x02008080));
-        words high = shuffle_bytes(pairs[g][0], within_lane(0x80800301)) |
-                     shuffle_bytes(pairs[g][1], within_lane(0x03018080));
         words subscales = tail[2 + g / 4] >> g % 4 * 8;
         weight_group group;
 
-        look_up_grid(&iq2_xs_grid, low, move_bits(high, 0, 1, 0), group.codes);
-        sign_levels(group.codes, complete_signs(move_bits(high, 1, 7, 0)), iq2_codes);
+        look_up_grid(&iq2_xs_grid, &indices[g], group.codes);
+        sign_levels(group.codes, signs[g], iq2_codes);
         group.subscales[0] = odd_subscale(subscales, 0, 4);
         group.subscales[1] = odd_subscale(subscales, 4, 4);
         emit_group(out, g, &group);
     }
-    emit_scale(out, half_to_float(load_first_word(rows)) * 0.125F);
+    emit_scale(out, load_half_column(rows) * 0.125F);
 }

@@ -10,16 +10,20 @@ static const scheme iq2_xxs_scheme = {.bias = IQ2_BIAS, .largest = 43, .scale_ev
 INLINE void iq2_xxs_decode(row_tile rows, sink *out)
 {
     words pairs[8][2];
+    grid_indices indices[8];
 
     load_many_columns(rows, 2, 16, (words *)pairs);
+    UNROLL
+    for (int i = 0; i < 8; i++)
+        index_grid(&indices[i], pairs[i][0], splat(0));
     NO_UNROLL
     for (int g = 0; g < 8; g++) {
         weight_group group;
 
-        look_up_grid(&iq2_xxs_grid, pairs[g][0], splat(0), group.codes);
+        look_up_grid(&iq2_xxs_grid, &indices[g], group.codes);
         sign_levels(group.codes, complete_signs(spread_fields(pairs[g][1], 7)), iq2_codes);
         group.subscales[0] = odd_subscale(pairs[g][1], 28, 4);
         emit_group(out, g, &group);
     }
-    emit_scale(out, half_to_float(load_first_word(rows)) * 0.125F);
+    emit_scale(out, load_half_column(rows) * 0.125F);
 }

@@ -15,21 +15,25 @@ INLINE void iq3_s_decode(row_tile rows, sink *out)
 {
     /* 15 +- 1, 3, ... 15. */
     static const uint8_t codes[16] = {16, 18, 20, 22, 24, 26, 28, 30, 14, 12, 10, 8, 6, 4, 2, 0};
-    words indices[8][2], ninth_bits[4], signs[8], subscales = load_word_before(rows, 110);
+    words low_bytes[16], ninth_bits[4], signs[8], subscales = load_word_before(rows, 110);
+    grid_indices indices[16];
 
-    load_many_columns(rows, 2, 16, (words *)indices);
+    load_many_columns(rows, 2, 16, low_bytes);
     load_columns(rows, 66, ninth_bits);
     load_many_columns(rows, 74, 8, signs);
+    UNROLL
+    for (int i = 0; i < 16; i++)
+        index_grid(&indices[i], low_bytes[i], add_where(splat(0), ninth_bits[i / 8], i % 8 * 4, 1));
     NO_UNROLL
-    for (int g = 0; g < 8; g++) {
-        words bits = ninth_bits[g / 4] >> g % 4 * 8;
+    for (size_t g = 0; g < 8; g++) {
+
         weight_group group;
 
-        look_up_grid(&iq3_s_grid, indices[g][0], add_where(splat(0), bits, 0, 1), group.codes);
-        look_up_grid(&iq3_s_grid, indices[g][1], add_where(splat(0), bits, 4, 1), group.codes + 4);
+        look_up_grid(&iq3_s_grid, &indices[2 * g], group.codes);
+        look_up_grid(&iq3_s_grid, &indices[2 * g + 1], group.codes + 4);
         sign_levels(group.codes, signs[g], codes);
-        group.subscales[0] = odd_subscale(subscales, 4 * g, 4);
-        emit_group(out, g, &group);
+        group.subscales[0] = odd_subscale(subscales, 4 * (int)g, 4);
+        emit_group(out, (int)g, &group);
     }
-    emit_scale(out, half_to_float(load_first_word(rows)));
+    emit_scale(out, load_half_column(rows));
 }

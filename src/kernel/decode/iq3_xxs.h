@@ -14,19 +14,23 @@ INLINE void iq3_xxs_decode(row_tile rows, sink *out)
     /* 62 +- 4, 12, 20, 28, 36, 44, 52 and 62. */
     static const uint8_t codes[16] = {66, 74, 82, 90, 98, 106, 114, 124,
                                       58, 50, 42, 34, 26, 18,  10,  0};
-    words indices[8][2], signs[8];
+    words low_bytes[16], signs[8];
+    grid_indices indices[16];
 
-    load_many_columns(rows, 2, 16, (words *)indices);
+    load_many_columns(rows, 2, 16, low_bytes);
     load_many_columns(rows, 66, 8, signs);
+    UNROLL
+    for (int i = 0; i < 16; i++)
+        index_grid(&indices[i], low_bytes[i], splat(0));
     NO_UNROLL
-    for (int g = 0; g < 8; g++) {
+    for (size_t g = 0; g < 8; g++) {
         weight_group group;
 
-        look_up_grid(&iq3_xxs_grid, indices[g][0], splat(0), group.codes);
-        look_up_grid(&iq3_xxs_grid, indices[g][1], splat(0), group.codes + 4);
+        look_up_grid(&iq3_xxs_grid, &indices[2 * g], group.codes);
+        look_up_grid(&iq3_xxs_grid, &indices[2 * g + 1], group.codes + 4);
         sign_levels(group.codes, complete_signs(spread_fields(signs[g], 7)), codes);
         group.subscales[0] = odd_subscale(signs[g], 28, 4);
-        emit_group(out, g, &group);
+        emit_group(out, (int)g, &group);
     }
-    emit_scale(out, half_to_float(load_first_word(rows)) * 0.25F);
+    emit_scale(out, load_half_column(rows) * 0.25F);
 }

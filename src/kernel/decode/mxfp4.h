@@ -19,7 +19,7 @@ INLINE void mxfp4_decode(row_tile rows, sink *out)
 {
     weight_group group;
 
-    group.scales[0] = mxfp4_scale(load_first_word(rows) & 0xff);
+    group.scales[0] = mxfp4_scale(load_byte_column(rows));
     load_nibbles(rows, 1, group.codes);
     translate(group.codes, broadcast_quad(fp4_codes));
     emit_group(out, 0, &group);

@@ -11,7 +11,7 @@ INLINE void q1_0_decode(row_tile rows, sink *out)
     words packed[4];
     weight_group group;
 
-    group.scales[0] = half_to_float(load_first_word(rows));
+    group.scales[0] = load_half_column(rows);
     load_columns(rows, 2, packed);
     UNROLL
     for (int g = 0; g < 4; g++) {

@@ -10,7 +10,7 @@ INLINE void q4_0_decode(row_tile rows, sink *out)
 {
     weight_group group;
 
-    group.scales[0] = half_to_float(load_first_word(rows));
+    group.scales[0] = load_half_column(rows);
     load_nibbles(rows, 2, group.codes);
     emit_group(out, 0, &group);
 }

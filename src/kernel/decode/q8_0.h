@@ -9,7 +9,7 @@ INLINE void q8_0_decode(row_tile rows, sink *out)
 {
     weight_group group;
 
-    group.scales[0] = half_to_float(load_first_word(rows));
+    group.scales[0] = load_half_column(rows);
     load_many_columns(rows, 2, 8, group.codes);
     UNROLL
     for (int i = 0; i < 8; i++)

@@ -3,7 +3,7 @@
  * Weights load straight from their rows as the left operand; it is the few tokens that are
  * transposed. Tiles serve every token count, so that a token's bits don't depend on its batch. */
 #include "base/sizes.h"
-#include "kernel/prefetch.h"
+
 #include "kernel/rungs.h"
 #include "simd/amx.h"
 #include "simd/simd.h"
@@ -75,7 +75,7 @@ INLINE void multiply_slice(row_tile rows, size_t length, uintptr_t later,
     }
     for (size_t step = 0; step * TILE_BYTES < length; step++) {
         for (size_t i = 0; i < TILE_ROWS; i++)
-            prefetch_bytes(later + i * rows.stride + step * TILE_BYTES, 1);
+            __builtin_prefetch((const void *)(later + i * rows.stride + step * TILE_BYTES), 0, 2);
         load_weight_tile((row_tile){rows.at + step * TILE_BYTES, rows.stride},
                          length - step * TILE_BYTES);
         MULTIPLY_TOKENS(0, 6)

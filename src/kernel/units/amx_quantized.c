@@ -1,5 +1,5 @@
 /* The products of all quantized formats on AMX tiles. */
-#include "kernel/amx_sink.h"
+#include "kernel/amx_product.h"
 #include "kernel/rungs.h"
 
 #include "decoders.h"

@@ -19,39 +19,20 @@ INLINE floats accumulate_exact(floats sums, words weights, words inputs)
 DEFINE_PANEL_MULTIPLIER(multiply_fused, accumulate_fused, TILE_TOKENS)
 DEFINE_PANEL_MULTIPLIER(multiply_exact, accumulate_exact, EXACT_TILE_TOKENS)
 
-INLINE void f32_unpack(words packed, words *weights)
-{
-    unpack_nothing(packed, weights);
-}
+#define f32_load load_unchanged
+#define f16_load load_half_quads
+#define bf16_load load_bfloat_quads
 
-INLINE void f16_unpack(words packed, words *weights)
-{
-    floats values[2];
-
-    widen_halves(packed, values);
-    weights[0] = (words)values[0];
-    weights[1] = (words)values[1];
-}
-
-INLINE void bf16_unpack(words packed, words *weights)
-{
-    floats values[2];
-
-    widen_bfloats(packed, values);
-    weights[0] = (words)values[0];
-    weights[1] = (words)values[1];
-}
-
-#define DEFINE_PRODUCTS(NAME, name, block_weights, bytes)                                      \
-    static void name##_fused(const product *job)                                               \
-    {                                                                                          \
-        float_product(job, (float_scheme){bytes, 4 / (bytes), name##_unpack, accumulate_fused, \
-                                          multiply_fused, TILE_TOKENS});                       \
-    }                                                                                          \
-    static void name##_exact(const product *job)                                               \
-    {                                                                                          \
-        float_product(job, (float_scheme){bytes, 4 / (bytes), name##_unpack, accumulate_exact, \
-                                          multiply_exact, EXACT_TILE_TOKENS});                 \
+#define DEFINE_PRODUCTS(NAME, name, block_weights, bytes)                                    \
+    static void name##_fused(const product *job)                                             \
+    {                                                                                        \
+        float_product(job, (float_scheme){bytes, 4 / (bytes), name##_load, accumulate_fused, \
+                                          multiply_fused, TILE_TOKENS});                     \
+    }                                                                                        \
+    static void name##_exact(const product *job)                                             \
+    {                                                                                        \
+        float_product(job, (float_scheme){bytes, 4 / (bytes), name##_load, accumulate_exact, \
+                                          multiply_exact, EXACT_TILE_TOKENS});               \
     }
 
 #define INSTALL_PRODUCTS(NAME, name, ...)                                                         \

@@ -1,5 +1,5 @@
 /* Loops that find this machine's limits, for one rung. */
-#include "kernel/prefetch.h"
+
 #include "kernel/rungs.h"
 #include "simd/simd.h"
 
@@ -22,7 +22,7 @@ INLINE void read_streams(const uint8_t *memory, size_t length, size_t streams, s
         for (size_t stream = 0; stream < streams; stream++) {
             const uint8_t *line = memory + stream * each + offset;
             if (distance)
-                prefetch_bytes((uintptr_t)line + distance, 1);
+                __builtin_prefetch((const void *)((uintptr_t)line + distance));
             UNROLL
             for (size_t i = 0; i < CACHE_LINE; i += VECTOR_BYTES)
                 seen |= load_words(line + i);
@@ -36,11 +36,11 @@ static void read_memory(const uint8_t *memory, size_t length, int style)
     if (style == 0)
         read_streams(memory, length, 1, 2048);
     else if (style == 1)
-        read_streams(memory, length, 1, 8192);
-    else if (style == 2)
         read_streams(memory, length, 4, 0);
-    else
+    else if (style == 2)
         read_streams(memory, length, 4, 1024);
+    else
+        read_streams(memory, length, 8, 512);
 }
 
 /* Returns the operations done, if a lane does `products` multiply-adds in each `step`. */
@@ -55,7 +55,7 @@ INLINE double run_chains(size_t rounds, words (*step)(words, words, words), int 
     for (size_t round = 0; round < rounds; round++) {
         UNROLL
         for (int i = 0; i < CHAINS; i++) {
-            a = pin(a);
+            a = pin(a); /* or the product is worked out once */
             chains[i] = step(chains[i], a, b);
         }
     }

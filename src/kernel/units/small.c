@@ -1,5 +1,5 @@
 /* The products of the small formats, for one rung. */
-#include "kernel/dot_sink.h"
+#include "kernel/quantized_product.h"
 #include "kernel/rungs.h"
 
 #include "decoders.h"
