@@ -54,7 +54,7 @@ int run_command(int count, char **words)
         fail_usage("--ids and --weights go together, and %s is missing",
                    ids ? "--weights" : "--ids");
     if (threads)
-        settings.threads = parse_number("--threads", threads, 1, MOST_THREADS);
+        settings.threads = parse_number("--threads", threads, 1, THREAD_LIMIT);
 
     const size_t number = parse_number("--layer", index, 0, UINT32_MAX);
     engine cpu = start_engine(settings);

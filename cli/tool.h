@@ -5,7 +5,7 @@
 
 #include <cpumoe/model.h>
 
-enum { MOST_THREADS = 1024 };
+enum { THREAD_LIMIT = 1024 };
 
 int run_command(int count, char **words);
 int bench_command(int count, char **words);

@@ -66,7 +66,7 @@ static void take_batch(const char *item, void *into)
 
 static void take_threads(const char *item, void *into)
 {
-    add_item(into, parse_number("--threads", item, 1, MOST_THREADS));
+    add_item(into, parse_number("--threads", item, 1, THREAD_LIMIT));
 }
 
 static void take_format(const char *item, void *into)

@@ -4,16 +4,15 @@
 
 #include <stdint.h>
 
+/* clang-format off */
 #define CPU_FEATURES(X)                                                                         \
-    X(SSE3, "sse3")                                                                             \
-    X(SSSE3, "ssse3")                                                                           \
-    X(SSE41, "sse4.1") X(SSE42, "sse4.2") X(POPCNT, "popcnt") X(AVX, "avx") X(F16C, "f16c")     \
-        X(FMA, "fma") X(AVX2, "avx2") X(AVX_VNNI, "avx-vnni") X(AVX512F, "avx512f")             \
-            X(AVX512DQ, "avx512dq") X(AVX512BW, "avx512bw") X(AVX512VL, "avx512vl")             \
-                X(AVX512VNNI, "avx512vnni") X(AVX512VBMI, "avx512vbmi")                         \
-                    X(AVX512BF16, "avx512bf16") X(AMX_TILE, "amx-tile") X(AMX_INT8, "amx-int8") \
-                        X(AMX_BF16, "amx-bf16") X(AMX_FP16, "amx-fp16") X(NEON, "neon")         \
-                            X(DOTPROD, "dotprod")
+    X(SSE3, "sse3") X(SSSE3, "ssse3") X(SSE41, "sse4.1") X(SSE42, "sse4.2") X(POPCNT, "popcnt") \
+    X(AVX, "avx") X(F16C, "f16c") X(FMA, "fma") X(AVX2, "avx2") X(AVX_VNNI, "avx-vnni")         \
+    X(AVX512F, "avx512f") X(AVX512DQ, "avx512dq") X(AVX512BW, "avx512bw")                       \
+    X(AVX512VL, "avx512vl") X(AVX512VNNI, "avx512vnni") X(AVX512VBMI, "avx512vbmi")             \
+    X(AVX512BF16, "avx512bf16") X(AMX_TILE, "amx-tile") X(AMX_INT8, "amx-int8")                 \
+    X(AMX_BF16, "amx-bf16") X(AMX_FP16, "amx-fp16") X(NEON, "neon") X(DOTPROD, "dotprod")
+/* clang-format on */
 
 enum {
 #define X(NAME, name) FEATURE_##NAME,

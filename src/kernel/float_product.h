@@ -4,15 +4,19 @@
  * from i on (every fourth pair, with the bf16 dot). So a quad of lanes serves one row, the order is
  * the same at any vector width, and nothing is transposed until the end.
  *
- * One token is multiplied straight from the weights. For more, a slice of the tile is converted
- * once into a panel that stays in L1, and register tiles of a few tokens run over it. */
+ * A few tokens are multiplied straight from the weights, while those stream in. For more, a slice
+ * of the tile is converted once into a panel that stays in L1, and register tiles run over it. */
 #pragma once
 
 #include "base/sizes.h"
 #include "kernel/streams.h"
 
 /* A step multiplies four vectors of weights, LANES rows in all, by one quad of inputs. */
-enum { PANEL_STEPS = 16384 / (4 * VECTOR_BYTES), TILE_TOKENS = REGISTERS == 32 ? 6 : 3 };
+enum {
+    PANEL_STEPS = 16384 / (4 * VECTOR_BYTES),
+    TILE_TOKENS = REGISTERS == 32 ? 6 : 3,
+    DIRECT_TOKENS = 5 /* at a time; up to twice as many are taken in two turns */
+};
 
 typedef struct {
     words weights[PANEL_STEPS][4];
@@ -32,7 +36,7 @@ typedef struct {
     void (*load)(const uint8_t *at, size_t stride, words *weights); /* like load_quads */
     accumulator accumulate;
     panel_multiplier multiply;
-    size_t tile_tokens;
+    size_t tile_tokens, direct_tokens;
 } float_scheme;
 
 INLINE void multiply_register_tile(float_panel *panel, const void *const *inputs, size_t tokens,
@@ -106,50 +110,107 @@ INLINE floats join_chains(const floats sums[4])
     return ((floats)chains[0] + (floats)chains[1]) + ((floats)chains[2] + (floats)chains[3]);
 }
 
-/* Takes `loads` times 16 bytes of a few rows before it turns to the next: rows a multiple of 4 KiB
- * apart share a cache set, and a line must be used up before the others push it out. */
-INLINE void accumulate_directly(float_scheme format, row_tile rows, size_t offset, size_t loads,
-                                const uint8_t *input, floats sums[4])
-{
-    UNROLL
-    for (size_t j = 0; j < 4; j++) {
-        UNROLL
-        for (size_t load = 0; load < loads; load++) {
-            words weights[4];
+/* Some of a step's four vectors, by some tokens. The counts are constants. */
+typedef struct {
+    size_t first_vector, vectors, tokens;
+    const uint8_t *inputs[DIRECT_TOKENS];
+    floats sums[DIRECT_TOKENS][4];
+} direct_tile;
 
-            load_weights(format, rows, j, offset + 16 * load, weights);
+/* 16 bytes of each row, from `at` in `rows`, which are the bytes at `offset` of the whole row. */
+INLINE void accumulate_directly(float_scheme format, direct_tile *tile, row_tile rows, size_t at,
+                                size_t offset)
+{
+    const size_t together = REGISTERS == 32 ? 4 : 2;
+
+    UNROLL
+    for (size_t first = 0; first < tile->vectors; first += together) {
+        words weights[4][2];
+
+        UNROLL
+        for (size_t j = 0; j < together; j++)
+            load_weights(format, rows, tile->first_vector + first + j, at, weights[j]);
+        UNROLL
+        for (size_t n = 0; n < format.steps * tile->tokens; n++) {
+            const size_t step = n / tile->tokens, t = n % tile->tokens;
+            const words inputs =
+                broadcast_quad(tile->inputs[t] + offset * format.steps + 16 * step);
+            floats *sums = tile->sums[t] + first;
+
             UNROLL
-            for (size_t s = 0; s < format.steps; s++)
-                sums[j] = format.accumulate(sums[j], weights[s],
-                                            broadcast_quad(input + 16 * (load * format.steps + s)));
+            for (size_t j = 0; j < together; j++)
+                sums[j] = (floats)pin((words)format.accumulate(sums[j], weights[j][step], inputs));
         }
     }
 }
 
-INLINE floats multiply_one_token(float_scheme format, row_tile rows, size_t length,
-                                 const uint8_t *input, prefetcher *ahead)
+INLINE void multiply_rows_directly(float_scheme format, direct_tile *tile, row_tile rows,
+                                   size_t length, prefetcher ahead, size_t pace)
 {
-    floats sums[4] = {{0}, {0}, {0}, {0}};
     size_t offset = 0;
 
+    NO_UNROLL
     for (; offset + CACHE_LINE <= length; offset += CACHE_LINE) {
-
-        prefetch_lanes(ahead, 0, LANES, CACHE_LINE);
-        advance_prefetcher(ahead, CACHE_LINE);
-        accumulate_directly(format, rows, offset, 4, input + offset * format.steps, sums);
+        UNROLL
+        for (size_t quad = 0; quad < QUADS; quad++)
+            prefetch_lanes(&ahead, 4 * quad + tile->first_vector, tile->vectors, CACHE_LINE);
+        advance_prefetcher(&ahead, pace);
+        UNROLL
+        for (size_t at = 0; at < CACHE_LINE; at += 16)
+            accumulate_directly(format, tile, rows, offset + at, offset + at);
     }
-    advance_prefetcher(ahead, length - offset);
-    for (; offset + 16 <= length; offset += 16)
-        accumulate_directly(format, rows, offset, 1, input + offset * format.steps, sums);
-    if (offset < length) {
-        uint8_t padded[LANES][16];
-        accumulate_directly(format, pad_row_ends(padded, rows, length), 0, 1,
-                            input + offset * format.steps, sums);
+    uint8_t padded[LANES][16];
+    NO_UNROLL
+    for (; offset < length; offset += 16) {
+        const bool whole = offset + 16 <= length;
+        accumulate_directly(format, tile, whole ? rows : pad_row_ends(padded, rows, length),
+                            whole ? offset : 0, offset);
     }
-    return join_chains(sums);
 }
 
-/* Appends `loads` times 16 bytes of each row, in the order of accumulate_directly. */
+INLINE void multiply_directly(float_scheme format, const void *const *inputs, size_t tokens,
+                              row_tile rows, size_t length, const prefetcher *ahead, size_t pace,
+                              floats (*sums)[4])
+{
+    direct_tile tile = {.vectors = tokens <= 2 || REGISTERS == 32 ? 4 : 2, .tokens = tokens};
+
+    NO_UNROLL
+    for (; tile.first_vector < 4; tile.first_vector += tile.vectors) {
+        UNROLL
+        for (size_t t = 0; t < tokens; t++) {
+            tile.inputs[t] = inputs[t];
+            tile.sums[t][0] = tile.sums[t][1] = tile.sums[t][2] = tile.sums[t][3] = splat_float(0);
+        }
+        multiply_rows_directly(format, &tile, rows, length, *ahead, pace);
+        UNROLL
+        for (size_t t = 0; t < tokens; t++) {
+            UNROLL
+            for (size_t j = 0; j < tile.vectors; j++)
+                sums[t][tile.first_vector + j] = tile.sums[t][j];
+        }
+    }
+}
+
+INLINE void multiply_few_tokens(float_scheme format, const product *job, row_tile rows,
+                                size_t length, prefetcher *ahead, floats (*sums)[4])
+{
+    const size_t turns = divide_up(job->tokens, format.direct_tokens);
+
+    /* Two turns share the prefetching of the next tile. */
+    for (size_t turn = 0; turn < turns; turn++) {
+        const size_t first = job->tokens * turn / turns, end = job->tokens * (turn + 1) / turns;
+
+        UNROLL
+        for (size_t count = 1; count <= format.direct_tokens; count++)
+            if (end - first == count)
+                multiply_directly(format, job->inputs + first, count, rows, length, ahead,
+                                  CACHE_LINE / turns, sums + first);
+        advance_prefetcher(ahead, length / turns);
+    }
+}
+
+/* Appends `loads` times 16 bytes of each row. Rows a multiple of 4 KiB apart share a cache set,
+ * so a few rows use up their lines before the next push them out. */
 INLINE void append_to_panel(float_scheme format, row_tile rows, size_t offset, size_t loads,
                             words (*steps)[4])
 {
@@ -188,14 +249,12 @@ INLINE void fill_panel(float_scheme format, row_tile rows, size_t length, float_
     panel->steps = divide_up(length, 16) * format.steps;
 }
 
-INLINE void multiply_many_tokens(float_scheme format, const product *job, size_t index,
-                                 size_t length, prefetcher *ahead)
+INLINE void multiply_many_tokens(float_scheme format, const product *job, row_tile rows,
+                                 size_t length, prefetcher *ahead, floats (*sums)[4])
 {
-    const row_tile rows = tile_at(job, index);
     const size_t slice = 16 * PANEL_STEPS / format.steps;
     const size_t tiles = divide_up(job->tokens, format.tile_tokens);
     const size_t fewest = job->tokens / tiles, larger_tiles = job->tokens % tiles;
-    floats sums[MOST_TOKENS][4];
     float_panel panel;
 
     memset(sums, 0, job->tokens * sizeof sums[0]);
@@ -209,22 +268,21 @@ INLINE void multiply_many_tokens(float_scheme format, const product *job, size_t
             token += count;
         }
     }
-    for (size_t token = 0; token < job->tokens; token++)
-        store_floats(tile_output(job, token, index), join_chains(sums[token]));
 }
 
 INLINE void float_product(const product *job, float_scheme format)
 {
     const size_t length = job->columns * format.weight_bytes;
-    prefetcher ahead = start_prefetcher(job, 0);
+    prefetcher ahead = start_prefetcher(job, job->tokens > format.direct_tokens ? length / 2 : 0);
+    floats sums[MOST_TOKENS][4];
 
     for (size_t tile = 0; tile < tile_count(job); tile++) {
-        if (job->tokens == 1)
-            store_floats(
-                tile_output(job, 0, tile),
-                multiply_one_token(format, tile_at(job, tile), length, job->inputs[0], &ahead));
+        if (job->tokens <= 2 * format.direct_tokens)
+            multiply_few_tokens(format, job, tile_at(job, tile), length, &ahead, sums);
         else
-            multiply_many_tokens(format, job, tile, length, &ahead);
+            multiply_many_tokens(format, job, tile_at(job, tile), length, &ahead, sums);
+        for (size_t token = 0; token < job->tokens; token++)
+            store_floats(tile_output(job, token, tile), join_chains(sums[token]));
     }
     order_outputs(job);
 }

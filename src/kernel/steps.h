@@ -37,9 +37,13 @@ INLINE size_t panel_bytes(codec format)
  * around freely; its seed cancels the bias, so only the sum of values must fit in int16. */
 INLINE int run_words(scheme format)
 {
-    int run = format.scale_every == 16 ? 4 : 8;
-    int fits = INT16_MAX / (2 * 127 * (format.wide ? 128 : format.largest));
-    return !PAIRED_DOT || fits >= run ? run : fits >= 4 ? 4 : fits >= 2 ? 2 : 1;
+    const int run = format.scale_every == 16 ? 4 : 8;
+
+    if (!PAIRED_DOT)
+        return run;
+
+    const int fits = INT16_MAX / (2 * 127 * (format.wide ? 128 : format.largest));
+    return fits >= run ? run : fits >= 4 ? 4 : fits >= 2 ? 2 : 1;
 }
 
 INLINE int code_bias(codec format)

@@ -164,7 +164,7 @@ static void log_plan(const layer_plan *plan, size_t workers)
 {
     const cpumoe_context *context = plan->workspace->context;
     const expert_plan *routed = &plan->experts[ROUTED];
-    const matrix *up = &routed->weights->up, *down = &routed->weights->down;
+    const matrix *up = &plan->call->experts[ROUTED].up, *down = &plan->call->experts[ROUTED].down;
     size_t crowded = 0;
 
     for (size_t i = 0; i < routed->sorted.group_count; i++)

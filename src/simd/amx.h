@@ -60,7 +60,7 @@ INLINE tile_config tiles_of_depth(int depth)
                      : "r"(at), "r"((size_t)TILE_BYTES)   \
                      : "memory")
 
-/* sums += left x right. The instruction is tdpbssd, tdpbsud or tdpbf16ps. */
+/* sums += left x right. `instruction` is a mnemonic, such as tdpbssd. */
 #define TILE_DOT(instruction, sums, left, right) \
     __asm__ volatile(#instruction " %%tmm" #right ", %%tmm" #left ", %%tmm" #sums : :)
 

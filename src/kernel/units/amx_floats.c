@@ -151,18 +151,19 @@ static void f16_product(const product *job)
 
 static double tile_peak(size_t rounds)
 {
+    const size_t turns = rounds / 8;
     const tile_config config = tiles_of_depth(TILE_BYTES);
     tile_config hosts;
 
     borrow_tiles(&config, &hosts);
-    for (size_t round = 0; round < rounds / 8; round++) {
+    for (size_t round = 0; round < turns; round++) {
         TILE_DOT(tdpbf16ps, 0, 4, 6);
         TILE_DOT(tdpbf16ps, 1, 4, 7);
         TILE_DOT(tdpbf16ps, 2, 5, 6);
         TILE_DOT(tdpbf16ps, 3, 5, 7);
     }
     return_tiles(&hosts);
-    return (double)(rounds / 8 * 4 * TILE_ROWS * TILE_ROWS * TILE_BYTES);
+    return 4.0 * (double)(turns * TILE_ROWS * TILE_ROWS * TILE_BYTES);
 }
 
 INSTALLER(amx_bfloats)

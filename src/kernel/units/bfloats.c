@@ -6,8 +6,8 @@ DEFINE_PANEL_MULTIPLIER(multiply_bfloats, dot_bfloats, TILE_TOKENS)
 
 static void bf16_product(const product *job)
 {
-    float_product(job,
-                  (float_scheme){2, 1, load_unchanged, dot_bfloats, multiply_bfloats, TILE_TOKENS});
+    float_product(job, (float_scheme){2, 1, load_unchanged, dot_bfloats, multiply_bfloats,
+                                      TILE_TOKENS, DIRECT_TOKENS});
 }
 
 INSTALLER(bfloats)

@@ -27,12 +27,12 @@ DEFINE_PANEL_MULTIPLIER(multiply_exact, accumulate_exact, EXACT_TILE_TOKENS)
     static void name##_fused(const product *job)                                             \
     {                                                                                        \
         float_product(job, (float_scheme){bytes, 4 / (bytes), name##_load, accumulate_fused, \
-                                          multiply_fused, TILE_TOKENS});                     \
+                                          multiply_fused, TILE_TOKENS, DIRECT_TOKENS});      \
     }                                                                                        \
     static void name##_exact(const product *job)                                             \
     {                                                                                        \
         float_product(job, (float_scheme){bytes, 4 / (bytes), name##_load, accumulate_exact, \
-                                          multiply_exact, EXACT_TILE_TOKENS});               \
+                                          multiply_exact, EXACT_TILE_TOKENS, 1});            \
     }
 
 #define INSTALL_PRODUCTS(NAME, name, ...)                                                         \
