@@ -76,14 +76,34 @@ INLINE void multiply_register_tile(float_panel *panel, const void *const *inputs
     }
 }
 
+/* Calls CALL with `count`, from 1 to `most`, as a constant. clang can't make that of a loop. */
+#define WITH_CONSTANT(count, most, CALL) \
+    if (1 < (most) && (count) == 1)      \
+        CALL(1);                         \
+    else if (2 < (most) && (count) == 2) \
+        CALL(2);                         \
+    else if (3 < (most) && (count) == 3) \
+        CALL(3);                         \
+    else if (4 < (most) && (count) == 4) \
+        CALL(4);                         \
+    else if (5 < (most) && (count) == 5) \
+        CALL(5);                         \
+    else                                 \
+        CALL(most);
+
+INLINE void multiply_panel(float_panel *panel, const void *const *inputs, size_t tokens,
+                           floats (*sums)[4], accumulator accumulate, size_t tile_tokens)
+{
+#define MULTIPLY(count) multiply_register_tile(panel, inputs, count, sums, accumulate)
+    WITH_CONSTANT(tokens, tile_tokens, MULTIPLY)
+#undef MULTIPLY
+}
+
 #define DEFINE_PANEL_MULTIPLIER(name, accumulate, tile_tokens)                        \
     NO_INLINE void name(float_panel *panel, const void *const *inputs, size_t tokens, \
                         floats(*sums)[4])                                             \
     {                                                                                 \
-        UNROLL                                                                        \
-        for (size_t count = 1; count <= (tile_tokens); count++)                       \
-            if (tokens == count)                                                      \
-                multiply_register_tile(panel, inputs, count, sums, accumulate);       \
+        multiply_panel(panel, inputs, tokens, sums, accumulate, tile_tokens);         \
     }
 
 /* Vector j of a step has rows j, j + 4, j + 8 and so on. */
@@ -110,29 +130,35 @@ INLINE floats join_chains(const floats sums[4])
     return ((floats)chains[0] + (floats)chains[1]) + ((floats)chains[2] + (floats)chains[3]);
 }
 
-/* Some of a step's four vectors, by some tokens. The counts are constants. */
+/* Some of a step's four vectors, by some tokens. */
 typedef struct {
-    size_t first_vector, vectors, tokens;
+    size_t first_vector;
     const uint8_t *inputs[DIRECT_TOKENS];
     floats sums[DIRECT_TOKENS][4];
 } direct_tile;
 
+/* As many as leave registers for the sums. */
+INLINE size_t vectors_for(size_t tokens)
+{
+    return tokens <= 2 || REGISTERS == 32 ? 4 : 2;
+}
+
 /* 16 bytes of each row, from `at` in `rows`, which are the bytes at `offset` of the whole row. */
-INLINE void accumulate_directly(float_scheme format, direct_tile *tile, row_tile rows, size_t at,
-                                size_t offset)
+INLINE void accumulate_directly(float_scheme format, direct_tile *tile, size_t tokens,
+                                row_tile rows, size_t at, size_t offset)
 {
     const size_t together = REGISTERS == 32 ? 4 : 2;
 
     UNROLL
-    for (size_t first = 0; first < tile->vectors; first += together) {
+    for (size_t first = 0; first < vectors_for(tokens); first += together) {
         words weights[4][2];
 
         UNROLL
         for (size_t j = 0; j < together; j++)
             load_weights(format, rows, tile->first_vector + first + j, at, weights[j]);
         UNROLL
-        for (size_t n = 0; n < format.steps * tile->tokens; n++) {
-            const size_t step = n / tile->tokens, t = n % tile->tokens;
+        for (size_t n = 0; n < format.steps * tokens; n++) {
+            const size_t step = n / tokens, t = n % tokens;
             const words inputs =
                 broadcast_quad(tile->inputs[t] + offset * format.steps + 16 * step);
             floats *sums = tile->sums[t] + first;
@@ -144,8 +170,8 @@ INLINE void accumulate_directly(float_scheme format, direct_tile *tile, row_tile
     }
 }
 
-INLINE void multiply_rows_directly(float_scheme format, direct_tile *tile, row_tile rows,
-                                   size_t length, prefetcher ahead, size_t pace)
+INLINE void multiply_rows_directly(float_scheme format, direct_tile *tile, size_t tokens,
+                                   row_tile rows, size_t length, prefetcher ahead, size_t pace)
 {
     size_t offset = 0;
 
@@ -153,17 +179,17 @@ INLINE void multiply_rows_directly(float_scheme format, direct_tile *tile, row_t
     for (; offset + CACHE_LINE <= length; offset += CACHE_LINE) {
         UNROLL
         for (size_t quad = 0; quad < QUADS; quad++)
-            prefetch_lanes(&ahead, 4 * quad + tile->first_vector, tile->vectors, CACHE_LINE);
+            prefetch_lanes(&ahead, 4 * quad + tile->first_vector, vectors_for(tokens), CACHE_LINE);
         advance_prefetcher(&ahead, pace);
         UNROLL
         for (size_t at = 0; at < CACHE_LINE; at += 16)
-            accumulate_directly(format, tile, rows, offset + at, offset + at);
+            accumulate_directly(format, tile, tokens, rows, offset + at, offset + at);
     }
     uint8_t padded[LANES][16];
     NO_UNROLL
     for (; offset < length; offset += 16) {
         const bool whole = offset + 16 <= length;
-        accumulate_directly(format, tile, whole ? rows : pad_row_ends(padded, rows, length),
+        accumulate_directly(format, tile, tokens, whole ? rows : pad_row_ends(padded, rows, length),
                             whole ? offset : 0, offset);
     }
 }
@@ -172,20 +198,20 @@ INLINE void multiply_directly(float_scheme format, const void *const *inputs, si
                               row_tile rows, size_t length, const prefetcher *ahead, size_t pace,
                               floats (*sums)[4])
 {
-    direct_tile tile = {.vectors = tokens <= 2 || REGISTERS == 32 ? 4 : 2, .tokens = tokens};
+    direct_tile tile;
 
     NO_UNROLL
-    for (; tile.first_vector < 4; tile.first_vector += tile.vectors) {
+    for (tile.first_vector = 0; tile.first_vector < 4; tile.first_vector += vectors_for(tokens)) {
         UNROLL
         for (size_t t = 0; t < tokens; t++) {
             tile.inputs[t] = inputs[t];
             tile.sums[t][0] = tile.sums[t][1] = tile.sums[t][2] = tile.sums[t][3] = splat_float(0);
         }
-        multiply_rows_directly(format, &tile, rows, length, *ahead, pace);
+        multiply_rows_directly(format, &tile, tokens, rows, length, *ahead, pace);
         UNROLL
         for (size_t t = 0; t < tokens; t++) {
             UNROLL
-            for (size_t j = 0; j < tile.vectors; j++)
+            for (size_t j = 0; j < vectors_for(tokens); j++)
                 sums[t][tile.first_vector + j] = tile.sums[t][j];
         }
     }
@@ -200,11 +226,11 @@ INLINE void multiply_few_tokens(float_scheme format, const product *job, row_til
     for (size_t turn = 0; turn < turns; turn++) {
         const size_t first = job->tokens * turn / turns, end = job->tokens * (turn + 1) / turns;
 
-        UNROLL
-        for (size_t count = 1; count <= format.direct_tokens; count++)
-            if (end - first == count)
-                multiply_directly(format, job->inputs + first, count, rows, length, ahead,
-                                  CACHE_LINE / turns, sums + first);
+#define MULTIPLY(count)                                                                            \
+    multiply_directly(format, job->inputs + first, count, rows, length, ahead, CACHE_LINE / turns, \
+                      sums + first)
+        WITH_CONSTANT(end - first, format.direct_tokens, MULTIPLY)
+#undef MULTIPLY
         advance_prefetcher(ahead, length / turns);
     }
 }

@@ -138,9 +138,10 @@ INLINE float largest_lane(floats values)
 #if defined(__AVX512BF16__)
 #define OWN_BFLOAT_DOT
 
-/* Adds the two products of bf16 halves to each lane. Subnormals count as zero. */
+/* Adds the two products of bf16 halves to each lane. Subnormals count as zero.
+ * The pins keep operands out of memory, where Bochs 3.0 misreads their displacement. */
 INLINE floats dot_bfloats(floats sums, words a, words b)
 {
-    return (floats)_mm512_dpbf16_ps((native_floats)sums, (__m512bh)a, (__m512bh)b);
+    return (floats)_mm512_dpbf16_ps((native_floats)sums, (__m512bh)pin(a), (__m512bh)pin(b));
 }
 #endif
