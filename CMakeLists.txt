@@ -16,6 +16,7 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set_property(GLOBAL PROPERTY TARGET_MESSAGES OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 find_package(Threads REQUIRED)
@@ -74,6 +75,14 @@ add_executable(cpumoe-static EXCLUDE_FROM_ALL cli/main.c ${tool_sources})
 target_compile_definitions(cpumoe-static PRIVATE STATIC_TOOL)
 target_link_libraries(cpumoe-static PRIVATE cpumoe_reference -static)
 
+# ---- The plug-in for llama.cpp. It finds the host's functions at run time. ----
+
+find_sources(plugin_sources bindings/ggml/*.c)
+add_library(ggml-cpumoe MODULE ${plugin_sources})
+target_include_directories(ggml-cpumoe PRIVATE . src)
+target_link_libraries(ggml-cpumoe PRIVATE cpumoe_static ${CMAKE_DL_LIBS})
+
+include(cmake/install.cmake)
 add_subdirectory(bench)
 
 if(CPUMOE_TESTS)

@@ -14,7 +14,8 @@
 /* A step multiplies four vectors of weights, LANES rows in all, by one quad of inputs. */
 enum {
     PANEL_STEPS = 16384 / (4 * VECTOR_BYTES),
-    TILE_TOKENS = REGISTERS == 32 ? 6 : 3,
+    MOST_TILE_TOKENS = 6,
+    TILE_TOKENS = REGISTERS == 32 ? MOST_TILE_TOKENS : 3,
     DIRECT_TOKENS = 5 /* at a time; up to twice as many are taken in two turns */
 };
 
@@ -43,8 +44,8 @@ INLINE void multiply_register_tile(float_panel *panel, const void *const *inputs
                                    floats (*sums)[4], accumulator accumulate)
 {
     const size_t steps = panel->steps;
-    const uint8_t *input[TILE_TOKENS];
-    floats tile[TILE_TOKENS][4];
+    const uint8_t *input[MOST_TILE_TOKENS];
+    floats tile[MOST_TILE_TOKENS][4];
 
     UNROLL
     for (size_t t = 0; t < tokens; t++) {
@@ -55,7 +56,7 @@ INLINE void multiply_register_tile(float_panel *panel, const void *const *inputs
     }
     NO_UNROLL
     for (size_t step = 0; step < steps; step++) {
-        words quads[TILE_TOKENS];
+        words quads[MOST_TILE_TOKENS];
 
         UNROLL
         for (size_t t = 0; t < tokens; t++)

@@ -13,7 +13,7 @@
 
 #include <string.h>
 
-enum { TASKS_PER_WORKER = 4 };
+enum { TASKS_PER_WORKER = 2 };
 
 typedef struct {
     token_chunk tokens;

@@ -1,0 +1,51 @@
+find_package(cmocka REQUIRED)
+
+file(GLOB library_tests CONFIGURE_DEPENDS library/test_*.c)
+
+# Each file is a program, linked to the static library so that it can reach the internals.
+function(add_library_tests suffix tool)
+  foreach(source ${library_tests})
+    cmake_path(GET source STEM name)
+    add_executable(${name}${suffix} ${ARGN} ${source} library/support.c)
+    target_link_libraries(${name}${suffix} PRIVATE ${tool} ${CMOCKA_LIBRARIES}
+      -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=pthread_create)
+    target_compile_definitions(${name}${suffix} PRIVATE VECTORS="${CMAKE_CURRENT_SOURCE_DIR}/vectors")
+    add_test(NAME ${name}${suffix} COMMAND ${name}${suffix})
+    if(suffix)
+      add_dependencies(sanitized ${name}${suffix})
+      set_tests_properties(${name}${suffix} PROPERTIES LABELS sanitizers
+        ENVIRONMENT "TSAN_OPTIONS=die_after_fork=0;ASAN_OPTIONS=allocator_may_return_null=1")
+    endif()
+  endforeach()
+endfunction()
+
+add_library_tests("" cpumoe_tool)
+add_test(NAME check COMMAND cpumoe check --quick)
+
+# Kernels are linked as they are: instrumented, they take many minutes to compile, and `check` runs
+# them against guard pages.
+add_custom_target(sanitized)
+foreach(sanitizer address,undefined thread)
+  string(REGEX MATCH "^[a-z]+" name ${sanitizer})
+  add_library(tool_${name} STATIC EXCLUDE_FROM_ALL
+    ${core_sources} ${reference_sources} ${tool_sources} ${rung_objects})
+  target_compile_options(tool_${name} PUBLIC -O1 -g -fsanitize=${sanitizer} -fno-sanitize-recover=all)
+  target_link_libraries(tool_${name} PUBLIC -fsanitize=${sanitizer} cpumoe_internal Threads::Threads m)
+  target_include_directories(tool_${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  add_library_tests(_${name} tool_${name} EXCLUDE_FROM_ALL)
+
+  add_executable(cpumoe_${name} EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/cli/main.c)
+  target_link_libraries(cpumoe_${name} PRIVATE tool_${name})
+  add_dependencies(sanitized cpumoe_${name})
+  add_test(NAME check_${name} COMMAND cpumoe_${name} check --quick)
+  set_tests_properties(check_${name} PROPERTIES LABELS sanitizers)
+endforeach()
+
+# Stands in for the CUDA driver, for the tests of `cpumoe bench`.
+add_library(stand_in_cuda SHARED tool/stand_in_cuda.c)
+set_target_properties(stand_in_cuda PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1 C_VISIBILITY_PRESET default
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/cuda)
+target_compile_options(stand_in_cuda PRIVATE -Wno-missing-prototypes)
+
+add_executable(tiles EXCLUDE_FROM_ALL rungs/tiles.c)
+target_link_libraries(tiles PRIVATE cpumoe_reference Threads::Threads -static)

@@ -1,0 +1,100 @@
+"""Runs one job in llama-cpp-python. The plug-in stays in a process, so each job has its own."""
+
+import ctypes
+import json
+import sys
+from pathlib import Path
+
+import llama_cpp
+import numpy as np
+
+# The wheel has several copies of each ggml library. Through libllama, we reach those in use.
+ggml = ctypes.CDLL(str(Path(llama_cpp.__file__).parent / "lib/libllama.so"))
+
+
+def load_plugin(path):
+    load = ggml.ggml_backend_load
+    load.restype = ctypes.c_void_p
+    return load(str(path).encode())
+
+
+def add_mock_gpu():
+    """A device that says it is a GPU, and can do nothing. Its table must outlive the process."""
+    kind = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(lambda _: 1)
+    table = (ctypes.c_void_p * 17)(None, None, None, ctypes.cast(kind, ctypes.c_void_p))
+    ggml.ggml_backend_device_register(table)
+    return kind, table
+
+
+def logits(model, output, **options):
+    """Of a prompt, and then of single tokens."""
+    host = llama_cpp.Llama(
+        model, n_ctx=256, n_threads=2, n_threads_batch=3, logits_all=True, **options
+    )
+    tokens = np.random.default_rng(0).integers(3, 259, 48).tolist()
+    host.eval(tokens[:40])
+    for token in tokens[40:]:
+        host.eval([token])
+    np.save(output, host.scores[: len(tokens)])
+
+
+def perplexity(model, text, chunks):
+    host = llama_cpp.Llama(
+        model, n_ctx=512, n_threads=2, n_threads_batch=2, logits_all=True, verbose=False
+    )
+    losses = []
+    for chunk in np.reshape(host.tokenize(Path(text).read_bytes())[: 256 * chunks], (chunks, 256)):
+        host.reset()
+        host.eval(chunk.tolist())
+        losses.append(-host.logits_to_logprobs(host.scores[:255])[np.arange(255), chunk[1:]])
+    print(np.exp(np.mean(losses)))
+
+
+def accepted_batches(registry):
+    """Which batches the device accepts, as the host asks while loading and while running."""
+
+    def call(name, *arguments):
+        function = getattr(ggml, f"ggml_{name}")
+        function.restype = ctypes.c_void_p
+        return function(
+            *(ctypes.c_size_t(each) if isinstance(each, int) else each for each in arguments)
+        )
+
+    class Options(ctypes.Structure):
+        _fields_ = [
+            ("bytes", ctypes.c_size_t),
+            ("memory", ctypes.c_void_p),
+            ("no_alloc", ctypes.c_bool),
+        ]
+
+    def accepts(tokens):
+        ids = call("new_tensor_2d", context, 26, 2, tokens)
+        product = call(
+            "mul_mat_id", context, weights, call("new_tensor_3d", context, 0, 32, 1, tokens), ids
+        )
+        return bool((call("backend_dev_supports_op", device, product) or 0) & 0xFF)
+
+    device, context = (
+        call("backend_reg_dev_get", registry, 0),
+        call("init", Options(2**20, None, True)),
+    )
+    buffer = call("backend_buft_alloc_buffer", call("backend_dev_buffer_type", device), 2**16)
+    weights = call("new_tensor_3d", context, 0, 32, 32, 4)
+    buffer_field = ctypes.c_void_p.from_address(weights + 8)
+    buffer_field.value = buffer
+    found = {"loading": accepts(512)}
+    buffer_field.value = None
+    call("backend_tensor_alloc", buffer, weights, call("backend_buffer_get_base", buffer))
+    print(json.dumps(found | {tokens: accepts(tokens) for tokens in (1, 31, 32, 512)}))
+
+
+if __name__ == "__main__":
+    job = json.loads(sys.argv[2])
+    plugin = job.pop("plugin", None)
+    llama_cpp.llama_backend_init()
+    loaded = load_plugin(plugin) if plugin else None
+    gpu = add_mock_gpu() if job.pop("gpu", False) else None
+    if sys.argv[1] == "accepted_batches":
+        accepted_batches(loaded)
+    else:
+        {"logits": logits, "perplexity": perplexity}[sys.argv[1]](**job)

@@ -1,0 +1,225 @@
+/* Bad arguments, descriptors of other sizes, memory, and the advice on linear layers. */
+#include "tests/library/support.h"
+
+#include "cli/bench/workload.h"
+
+/* Breaks one field, expects an error that names it and an untouched output, and mends it. */
+#define assert_rejects(field, value, status, words)     \
+    do {                                                \
+        const __typeof__(field) sound = (field);        \
+        (field) = (value);                              \
+        assert_refused(forward(&batch), status, words); \
+        assert_true(isnan(((float *)batch.output)[0])); \
+        (field) = sound;                                \
+    } while (0)
+
+static void a_bad_layer_is_refused_by_name(void **state)
+{
+    const cpumoe_batch batch = make_test_batch(&fixture, 2);
+    cpumoe_layer *layer = &fixture.layer;
+
+    (void)state;
+    assert_rejects(layer->size, 0, CPUMOE_BAD_ARGUMENT, "layer: size is 0");
+    assert_rejects(layer->experts, 0, CPUMOE_BAD_ARGUMENT, "experts is 0");
+    assert_rejects(layer->experts, 11, CPUMOE_BAD_ARGUMENT, "router: 12 rows");
+    assert_rejects(layer->up, NULL, CPUMOE_BAD_ARGUMENT, "up is NULL");
+    assert_rejects(layer->shared_down, NULL, CPUMOE_BAD_ARGUMENT, "shared_down is NULL");
+    assert_rejects(layer->down, layer->up, CPUMOE_BAD_ARGUMENT,
+                   "down: 96 rows of 256; expected 256 rows of 96");
+    assert_rejects(layer->router, NULL, CPUMOE_BAD_ARGUMENT, "no router");
+    assert_rejects(layer->top_k, 13, CPUMOE_BAD_ARGUMENT, "top_k is 13");
+    assert_rejects(layer->groups, 5, CPUMOE_BAD_ARGUMENT, "don't divide into 5 groups");
+    assert_rejects(layer->groups, 4, CPUMOE_BAD_ARGUMENT, "top_groups is 0");
+    assert_rejects(layer->first_expert, 12, CPUMOE_BAD_ARGUMENT, "from number 12");
+    assert_rejects(layer->activation, (cpumoe_activation)7, CPUMOE_UNSUPPORTED, "activation 7");
+    assert_rejects(layer->scoring, (cpumoe_scoring)3, CPUMOE_UNSUPPORTED, "scoring 3");
+}
+
+static void a_bad_matrix_is_refused_by_name(void **state)
+{
+    const cpumoe_batch batch = make_test_batch(&fixture, 2);
+    cpumoe_matrix *down = (cpumoe_matrix *)fixture.layer.down;
+
+    (void)state;
+    assert_rejects(down->format, CPUMOE_Q4_K, CPUMOE_BAD_ARGUMENT,
+                   "down: rows of 96 are not a multiple of 256, the block size of Q4_K");
+    assert_rejects(down->format, (cpumoe_format)9, CPUMOE_UNSUPPORTED, "unknown format 9");
+    assert_rejects(down->rows, 0, CPUMOE_BAD_ARGUMENT, "down: 0 rows");
+    assert_rejects(down->data, NULL, CPUMOE_BAD_ARGUMENT, "data");
+    assert_rejects(down->row_stride, 53, CPUMOE_BAD_ARGUMENT, "a row takes 54 bytes");
+    assert_rejects(down->expert_stride, SIZE_MAX / 4, CPUMOE_BAD_ARGUMENT, "more than all memory");
+    assert_rejects(down->bias_format, CPUMOE_Q8_0, CPUMOE_BAD_ARGUMENT, "bias");
+}
+
+static void a_bad_batch_is_refused_by_name(void **state)
+{
+    cpumoe_batch batch = make_test_batch(&fixture, 2);
+    int32_t ids[2 * TOP_K] = {0};
+
+    (void)state;
+    batch.ids = ids, batch.weights = batch.input;
+    assert_rejects(ids[5], EXPERTS, CPUMOE_BAD_ARGUMENT, "token 1 has expert 12 in slot 2");
+    assert_rejects(ids[0], -2, CPUMOE_BAD_ARGUMENT, "expert -2");
+    assert_rejects(batch.weights, NULL, CPUMOE_BAD_ARGUMENT, "weights is NULL");
+    assert_rejects(batch.ids, NULL, CPUMOE_BAD_ARGUMENT, "ids is NULL");
+    assert_rejects(batch.input, NULL, CPUMOE_BAD_ARGUMENT, "input is NULL");
+    assert_rejects(batch.input_stride, 8, CPUMOE_BAD_ARGUMENT, "input: the stride is 8");
+    assert_rejects(batch.output_stride, 1025, CPUMOE_BAD_ARGUMENT, "multiples of 4");
+    assert_rejects(batch.output_format, CPUMOE_Q8_0, CPUMOE_BAD_ARGUMENT, "output: format 8");
+    assert_rejects(batch.tokens, SIZE_MAX / 2, CPUMOE_BAD_ARGUMENT, "more than all memory");
+    assert_refused(cpumoe_forward(NULL, &fixture.layer, &batch, &last_error), CPUMOE_BAD_ARGUMENT,
+                   "workspace is NULL");
+    assert_int_equal(cpumoe_forward(fixture_cpu.workspace, NULL, NULL, NULL), CPUMOE_BAD_ARGUMENT);
+    assert_ok(forward(&(cpumoe_batch){.size = sizeof batch}));
+}
+
+static void descriptors_may_come_from_older_and_newer_headers(void **state)
+{
+    struct {
+        cpumoe_batch batch;
+        size_t later_field;
+    } newer = {make_test_batch(&fixture, 2), 0};
+
+    (void)state;
+    newer.batch.size = sizeof newer;
+    assert_ok(forward(&newer.batch));
+    newer.later_field = 1;
+    assert_refused(forward(&newer.batch), CPUMOE_UNSUPPORTED, "batch sets a field");
+
+    newer.batch.size = offsetof(cpumoe_batch, slots);
+    newer.batch.ids = (const int32_t *)&newer; /* past the old struct's end, so not to be read */
+    assert_ok(forward(&newer.batch));
+}
+
+static void a_warm_workspace_allocates_nothing(void **state)
+{
+    cpumoe_batch batch = make_test_batch(&fixture, 64);
+
+    (void)state;
+    assert_ok(forward(&batch));
+    resources_until_failure = -1;
+    for (; batch.tokens; batch.tokens /= 2) {
+        assert_ok(forward(&batch));
+        assert_ok(cpumoe_linear(fixture_cpu.workspace, fixture.layer.router, &batch, &last_error));
+    }
+    assert_int_equal(resources_until_failure, -1);
+}
+
+static cpumoe_status whole_life(const cpumoe_batch *batch)
+{
+    engine cpu = {0};
+    cpumoe_status status = cpumoe_context_create(
+        &(cpumoe_options){.size = sizeof(cpumoe_options), .threads = 2}, &cpu.context, &last_error);
+
+    if (status == CPUMOE_OK)
+        status = cpumoe_workspace_create(cpu.context, &cpu.workspace, &last_error);
+    if (status == CPUMOE_OK)
+        status = cpumoe_submit(cpu.workspace, &fixture.layer, batch, &last_error);
+    if (status == CPUMOE_OK)
+        status = cpumoe_wait(cpu.workspace, &last_error);
+    stop_engine(&cpu);
+    return status;
+}
+
+/* The address sanitizer's build finds any leak. */
+static void each_allocation_and_thread_may_fail(void **state)
+{
+    const cpumoe_batch batch = make_test_batch(&fixture, 3);
+    long failing = 1;
+
+    (void)state;
+    for (;; failing++) {
+        resources_until_failure = failing;
+        const cpumoe_status status = whole_life(&batch);
+        if (resources_until_failure > 0) {
+            assert_ok(status);
+            break;
+        }
+        assert_true(status == CPUMOE_OUT_OF_MEMORY || status == CPUMOE_SYSTEM_ERROR);
+        assert_true(isnan(((float *)batch.output)[0]));
+    }
+    resources_until_failure = 0;
+    assert_true(failing > 8);
+}
+
+static char logged[2048];
+
+static void keep_log(void *user, cpumoe_log_level level, const char *message)
+{
+    (void)user, (void)level;
+    snprintf(logged + strlen(logged), sizeof logged - strlen(logged), "%s\n", message);
+}
+
+static engine start_logging(cpumoe_options options)
+{
+    engine cpu;
+
+    options.size = sizeof options, options.log = keep_log;
+    setenv("CPUMOE_LOG", "debug", 1);
+    assert_ok(cpumoe_context_create(&options, &cpu.context, &last_error));
+    unsetenv("CPUMOE_LOG");
+    assert_ok(cpumoe_workspace_create(cpu.context, &cpu.workspace, &last_error));
+    logged[0] = '\0';
+    return cpu;
+}
+
+static bool prefers(const engine *cpu, cpumoe_format format, size_t rows, const char *words)
+{
+    cpumoe_matrix matrix = dense_matrix(format, rows, 2048);
+    const char *reason;
+
+    matrix.data = logged;
+    const bool ours = cpumoe_linear_preferred(cpu->context, &matrix, 1, &reason);
+    assert_non_null(strstr(reason, words));
+    return ours;
+}
+
+static void small_and_quantized_linears_are_ours(void **state)
+{
+    engine cpu = start_logging((cpumoe_options){0}),
+           strict = start_logging((cpumoe_options){.linear_limit = 4096});
+
+    (void)state;
+    assert_true(prefers(&cpu, CPUMOE_BF16, 256, "within the limit"));
+    assert_false(prefers(&cpu, CPUMOE_BF16, 257, "over the limit"));
+    assert_non_null(strstr(
+        logged, "257 x 2048 BF16 (1052672 bytes, limit 1048576), 1 tokens: the host's BLAS"));
+    assert_false(prefers(&cpu, CPUMOE_F32, 0, "refuse"));
+    assert_false(prefers(&strict, CPUMOE_F16, 2, "over the limit"));
+    assert_true(prefers(&strict, CPUMOE_Q4_K, 100000, "quantized"));
+    stop_engine(&cpu);
+    stop_engine(&strict);
+}
+
+static void one_token_of_qwen3_divides_evenly_between_64_threads(void **state)
+{
+    engine cpu = start_logging((cpumoe_options){.threads = 64});
+    workload load;
+
+    (void)state;
+    make_preset_workload(&load, find_preset("qwen3-30b-a3b"), CPUMOE_Q4_K, 8, 1);
+    bench_call call = make_call(&load, 1);
+    next_routes(&load, &call);
+    assert_ok(cpumoe_forward(cpu.workspace, call.layer, &call.batch, &last_error));
+    assert_non_null(strstr(logged, "64 workers"));
+    assert_non_null(strstr(logged, "384 tasks of 16 rows"));
+    assert_non_null(strstr(logged, "128 tasks of 16 rows"));
+    free_call(&call);
+    free_workload(&load);
+    stop_engine(&cpu);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        LAYER_TEST(a_bad_layer_is_refused_by_name),
+        LAYER_TEST(a_bad_matrix_is_refused_by_name),
+        LAYER_TEST(a_bad_batch_is_refused_by_name),
+        LAYER_TEST(descriptors_may_come_from_older_and_newer_headers),
+        LAYER_TEST(a_warm_workspace_allocates_nothing),
+        LAYER_TEST(each_allocation_and_thread_may_fail),
+        cmocka_unit_test(small_and_quantized_linears_are_ours),
+        cmocka_unit_test(one_token_of_qwen3_divides_evenly_between_64_threads),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,171 @@
+/* The pool, executors, submitted calls and fork. */
+#include "tests/library/support.h"
+
+#include <pthread.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+static size_t output_bytes(const cpumoe_batch *batch)
+{
+    return batch->tokens * HIDDEN * sizeof(float);
+}
+
+static void any_thread_count_gives_the_same_bytes(void **state)
+{
+    const cpumoe_batch first = make_test_batch(&fixture, 40), again = make_test_batch(&fixture, 40);
+
+    (void)state;
+    assert_ok(forward(&first));
+    assert_matches_reference(&fixture.layer, &first);
+    for (size_t threads = 1; threads <= 256; threads += threads < 10 ? 1 : 41) {
+        engine cpu = start_engine((cpumoe_options){.threads = threads});
+
+        memset(again.output, 0, output_bytes(&again));
+        assert_ok(cpumoe_forward(cpu.workspace, &fixture.layer, &again, &last_error));
+        assert_memory_equal(again.output, first.output, output_bytes(&first));
+        stop_engine(&cpu);
+    }
+}
+
+static void run_backwards(void *user, size_t count, void (*task)(void *, size_t), void *argument)
+{
+    ++*(size_t *)user;
+    assert_in_range(count, 2, 5);
+    while (count--)
+        task(argument, count);
+}
+
+static void a_callers_executor_replaces_the_pool(void **state)
+{
+    const cpumoe_batch batch = make_test_batch(&fixture, 20);
+    size_t loops = 0;
+
+    (void)state;
+    resources_until_failure = -1;
+    engine cpu = start_engine(
+        (cpumoe_options){.threads = 5, .parallel_for = run_backwards, .parallel_for_user = &loops});
+    assert_int_equal(resources_until_failure,
+                     -3); /* the context and the workspace, and no thread */
+    assert_ok(cpumoe_forward(cpu.workspace, &fixture.layer, &batch, &last_error));
+    assert_true(loops >= 2);
+    assert_matches_reference(&fixture.layer, &batch);
+
+    const cpumoe_batch tiny = {
+        .size = sizeof tiny, .tokens = 1, .input = batch.input, .output = batch.output};
+    loops = 0;
+    assert_ok(cpumoe_linear(cpu.workspace, fixture.layer.router, &tiny, &last_error));
+    assert_int_equal(loops, 0);
+    stop_engine(&cpu);
+}
+
+static void a_submitted_call_copies_its_descriptors(void **state)
+{
+    const cpumoe_batch batch = make_test_batch(&fixture, 30);
+
+    (void)state;
+    assert_ok(cpumoe_wait(fixture_cpu.workspace, &last_error));
+    for (int round = 0; round < 3; round++) {
+        cpumoe_matrix up = *fixture.layer.up;
+        cpumoe_layer layer = fixture.layer;
+        cpumoe_batch copy = batch;
+
+        layer.up = &up;
+        memset(batch.output, 0, output_bytes(&batch));
+        assert_ok(cpumoe_submit(fixture_cpu.workspace, &layer, &copy, &last_error));
+        memset(&up, 0, sizeof up), memset(&layer, 0, sizeof layer), memset(&copy, 0, sizeof copy);
+        assert_refused(forward(&batch), CPUMOE_BAD_ARGUMENT, "wait for it first");
+        usleep(round * 2000);
+        assert_ok(cpumoe_wait(fixture_cpu.workspace, &last_error));
+        assert_matches_reference(&fixture.layer, &batch);
+    }
+    assert_ok(cpumoe_submit(fixture_cpu.workspace, &fixture.layer, &batch,
+                            &last_error)); /* left to the teardown */
+}
+
+typedef struct {
+    pthread_t thread;
+    cpumoe_batch batch;
+    size_t failures;
+} caller;
+
+static void *call_repeatedly(void *argument)
+{
+    caller *self = argument;
+    cpumoe_workspace *workspace;
+
+    self->failures = cpumoe_workspace_create(fixture_cpu.context, &workspace, NULL) != CPUMOE_OK;
+    for (int i = 0; i < 200; i++)
+        self->failures +=
+            cpumoe_forward(workspace, &fixture.layer, &self->batch, NULL) != CPUMOE_OK;
+    cpumoe_workspace_destroy(workspace);
+    return NULL;
+}
+
+static void workspaces_may_run_at_once(void **state)
+{
+    caller callers[4];
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(callers); i++)
+        callers[i].batch = make_test_batch(&fixture, 1 + 3 * i);
+    for (size_t i = 0; i < COUNT_OF(callers); i++)
+        assert_int_equal(pthread_create(&callers[i].thread, NULL, call_repeatedly, &callers[i]), 0);
+    for (size_t i = 0; i < COUNT_OF(callers); i++) {
+        pthread_join(callers[i].thread, NULL);
+        assert_int_equal(callers[i].failures, 0);
+        assert_matches_reference(&fixture.layer, &callers[i].batch);
+    }
+}
+
+static void a_child_can_compute_after_fork(void **state)
+{
+    const cpumoe_batch parents = make_test_batch(&fixture, 20),
+                       childs = make_test_batch(&fixture, 20);
+    int status;
+
+    (void)state;
+#if defined(__SANITIZE_THREAD__)
+    skip(); /* it can't follow threads that start after a fork */
+#endif
+    assert_ok(cpumoe_submit(fixture_cpu.workspace, &fixture.layer, &parents, &last_error));
+    assert_ok(cpumoe_wait(fixture_cpu.workspace, &last_error));
+
+    const pid_t child = fork();
+    if (child == 0) {
+        alarm(60);
+        const bool failed = forward(&childs) ||
+                            cpumoe_submit(fixture_cpu.workspace, &fixture.layer, &childs, NULL) ||
+                            cpumoe_wait(fixture_cpu.workspace, NULL);
+        stop_engine(&fixture_cpu);
+        _exit(failed || memcmp(childs.output, parents.output, output_bytes(&parents)) != 0);
+    }
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+}
+
+static void an_idle_pool_sleeps(void **state)
+{
+    const cpumoe_batch batch = make_test_batch(&fixture, 20);
+
+    (void)state;
+    assert_ok(forward(&batch));
+    usleep(20000);
+
+    const clock_t start = clock();
+    usleep(200000);
+    assert_true(clock() - start < CLOCKS_PER_SEC / 20);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        LAYER_TEST(any_thread_count_gives_the_same_bytes),
+        LAYER_TEST(a_callers_executor_replaces_the_pool),
+        LAYER_TEST(a_submitted_call_copies_its_descriptors),
+        LAYER_TEST(workspaces_may_run_at_once),
+        LAYER_TEST(a_child_can_compute_after_fork),
+        LAYER_TEST(an_idle_pool_sleeps),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

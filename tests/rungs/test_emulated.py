@@ -1,0 +1,107 @@
+"""Every rung, on an emulated CPU that has it and nothing above it."""
+
+import json
+
+import pytest
+from common import BUILD, ROOT, execute, succeed
+
+# Of the quantized layers of `check --quick --seed 1`, which also compares them with the reference.
+# It changes only if the numerical definition or those layers do.
+LAYER_HASH = "d15213534a5e1e40"
+
+X86 = {"gcc": BUILD, "clang": BUILD / "clang"}
+ARM = {"gcc": BUILD / "arm-gcc", "clang": BUILD / "arm-clang"}
+
+
+def bochs(model, *options):
+    return [ROOT / "tests/rungs/run-on-cpu", "-t", 600, *options, model]
+
+
+CPUS = [
+    ("scalar", X86, ["qemu-x86_64", "-cpu", "qemu64"]),
+    ("ssse3", X86, ["qemu-x86_64", "-cpu", "Conroe"]),
+    ("avx", X86, bochs("sandybridge")),
+    ("avx2", X86, bochs("haswell")),
+    ("avxvnni", X86, bochs("alderlake")),
+    ("avx512", X86, bochs("skylake-x")),
+    ("avx512vnni", X86, bochs("cascadelake")),
+    ("avx512vbmi", X86, bochs("icelake")),
+    ("avx512bf16", X86, bochs("zen4")),
+    ("neon", ARM, ["qemu-aarch64", "-cpu", "cortex-a53"]),
+    ("dotprod", ARM, ["qemu-aarch64", "-cpu", "neoverse-n1"]),
+]
+
+each_compiler = pytest.mark.parametrize("compiler", ["gcc", "clang"])
+
+
+def check(emulator, folder, isa="chosen"):
+    """The line of the one rung that ran."""
+    words = ["check", "--quick", "--seed", 1, "--isa", isa]
+    lines = succeed(*emulator, folder / "cpumoe-static", *words).stdout.splitlines()
+    assert lines[-2].endswith(f"layer hash {LAYER_HASH}")
+    return lines[-2]
+
+
+def info(emulator, *words):
+    result = succeed(*emulator, BUILD / "cpumoe-static", "info", "--json", *words)
+    return json.loads(result.stdout)["isa"], result.stderr
+
+
+@each_compiler
+@pytest.mark.parametrize(("rung", "builds", "emulator"), CPUS, ids=[cpu[0] for cpu in CPUS])
+def test_the_rung_is_chosen_and_has_the_references_bytes(rung, builds, emulator, compiler):
+    assert check(emulator, builds[compiler]).startswith(f"{rung}: ok")
+
+
+def test_every_compiled_rung_is_in_that_list():
+    assert set(info([])[0]["compiled"]) | {"neon", "dotprod"} == {cpu[0] for cpu in CPUS} | {"amx"}
+
+
+def test_the_scalar_rung_runs_on_arm_too():
+    assert check(CPUS[-1][2], ARM["gcc"], "scalar").startswith("scalar: ok")
+
+
+@pytest.mark.parametrize(
+    ("model", "rung"),
+    [("ivybridge", "avx"), ("cooperlake", "avx512vnni"), ("sapphirerapids", "avx512bf16")],
+)
+def test_cpus_between_rungs_take_the_lower(model, rung):
+    assert info(bochs(model))[0]["chosen"] == rung
+
+
+def test_forcing_a_missing_rung_is_a_message():
+    result = execute(*bochs("skylake-x"), BUILD / "cpumoe-static", "check", "--isa", "avx512vbmi")
+    assert result.returncode == 1 and "needs avx512vnni" in result.stderr
+
+
+@each_compiler
+@pytest.mark.parametrize("model", ["sapphirerapids", "graniterapids"])
+def test_amx_has_the_references_bytes_and_touches_no_tile_before_permission(model, compiler):
+    line = check(bochs(model, "-a", "strict", "-e", "CPUMOE_AMX=1"), X86[compiler])
+    assert line.startswith("amx: ok") and "on tiles" in line
+
+
+@each_compiler
+def test_amx_falls_back_where_permission_is_refused(compiler):
+    assert check(bochs("graniterapids", "-a", "deny"), X86[compiler], "amx").startswith(
+        "avx512bf16: ok"
+    )
+
+
+@pytest.mark.parametrize(
+    ("emulator", "why"),
+    [(bochs("sapphirerapids", "-a", "deny"), "permission"), (bochs("zen4"), "amx-tile")],
+)
+def test_info_and_the_log_say_why_amx_fell_back(emulator, why):
+    isa, log = info(emulator, "--isa", "amx")
+    assert isa["chosen"] == "avx512bf16" and why in isa["reason"] and why in log
+
+
+@each_compiler
+@pytest.mark.parametrize("model", ["sapphirerapids", "graniterapids"])
+def test_both_passes_run_on_tiles_and_match_amx_off(model, compiler):
+    lines = succeed(*bochs(model), X86[compiler] / "tiles").stdout.splitlines()
+    assert lines.pop() == "failures: 0" and len(lines) == 8
+    for line in lines:
+        on_tiles = model == "graniterapids" or not line.startswith("F16")
+        assert "off amx" not in line and line.endswith("on amx") == on_tiles

@@ -1,0 +1,36 @@
+"""What the build exports, and which way includes point."""
+
+import re
+
+from common import BUILD, ROOT, succeed
+
+# Each may include only itself and those before it.
+LAYERS = ["base", "format", "simd", "kernel", "cpu", "dispatch", "os", "pool", "runtime", "layer"]
+
+
+def included_folders(folder):
+    text = "".join(path.read_text() for path in (ROOT / folder).rglob("*.[ch]"))
+    return set(re.findall(r'#include "(\w+)/', text))
+
+
+def test_includes_point_one_way():
+    assert {path.name for path in (ROOT / "src").iterdir()} == {*LAYERS, "model"}
+    for index, folder in enumerate(LAYERS):
+        assert included_folders(f"src/{folder}") <= set(LAYERS[: index + 1]), folder
+    assert not included_folders("src/model") & {"pool", "runtime", "layer"}
+    assert included_folders("cli") <= {"cli", "reference", "base"}
+    assert included_folders("bindings") <= {"bindings", "base"}
+    assert included_folders("reference") == {"reference", "format"}
+
+
+def test_the_shared_library_exports_the_public_functions_alone():
+    headers = "".join(path.read_text() for path in (ROOT / "include/cpumoe").glob("*.h"))
+    declared = set(re.findall(r"\nCPUMOE_API [^(;]*?(\w+)\(", headers))
+    symbols = succeed("nm", "-D", "--defined-only", "-j", BUILD / "libcpumoe.so").stdout
+    assert set(symbols.split()) == declared
+
+
+def test_the_library_is_small_and_needs_libc_alone():
+    assert (BUILD / "libcpumoe.so").stat().st_size < 8 * 2**20
+    needed = re.findall(r"NEEDED\s+(\S+)", succeed("objdump", "-p", BUILD / "libcpumoe.so").stdout)
+    assert {name for name in needed if not name.startswith(("ld-", "libpthread"))} == {"libc.so.6"}

@@ -1,0 +1,42 @@
+#!/bin/bash
+# Runs every linter. `make lint` installs them first.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+cache=${CPUMOE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/cpumoe}
+
+sources() {
+    git ls-files --cached --others --exclude-standard -- "$@"
+}
+
+sources '*.c' '*.h' | xargs clang-format --dry-run --Werror
+sources '*.sh' .ci/run tests/rungs/run-on-cpu | xargs shellcheck
+"$cache/lint/bin/ruff" check -q
+"$cache/lint/bin/ruff" format -q --check
+sources '*.py' ':!tests' | xargs "$cache/lint/bin/mypy" --no-error-summary
+
+# A line for each run of clang-tidy. Every unit is read once, and every SIMD header with some unit.
+tidy_runs() {
+    local units=src/kernel/units file
+    local common="-std=c11 -D_GNU_SOURCE -DVECTORS=__FILE__ -I. -Iinclude -Isrc -Ibuild/generated -isystem $cache/onednn/include"
+    local avx2="-mavx2 -mfma -mf16c"
+    local avx512="$avx2 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mavx512vbmi -mavx512bf16"
+    local arm="--target=aarch64-linux-gnu -isystem /usr/aarch64-linux-gnu/include"
+
+    unit() {
+        echo "$units/$1.c -- $common -DRUNG=$2 -DSIMD_HEADER=<simd/$3.h> ${*:4}"
+    }
+    for file in small large grid floats rows quantize probes; do
+        unit "$file" avx2 avx2 "$avx2"
+    done
+    for file in bfloats amx_quantized amx_floats; do
+        unit "$file" amx avx512 "$avx512"
+    done
+    unit probes scalar scalar -O2
+    unit probes ssse3 ssse3 -mssse3
+    unit probes neon neon "$arm"
+    echo "tests/rungs/rom/kernel.c -- -ffreestanding"
+    for file in $(sources '*.c' ":!$units" ':!tests/rungs/rom'); do
+        echo "$file -- $common"
+    done
+}
+tidy_runs | xargs -L1 -P"$(nproc)" clang-tidy --quiet 2> >(grep -v ' generated\.$' >&2)

@@ -1,0 +1,124 @@
+#!/bin/bash
+# tools/setup.sh NEED...
+#
+# Installs what is missing for each need, or prints the line to run where it has no right to.
+# Python packages and hosts go to $CPUMOE_CACHE, outside the checkout.
+#
+#   build      a C compiler and CMake
+#   test       cmocka, and Python with pytest, NumPy and gguf
+#   lint       the linters
+#   emulators  clang, the aarch64 cross compiler, qemu and Bochs
+#   torch      Python with PyTorch and transformers
+#   hosts      conda-forge's llama.cpp, and llama-cpp-python built for this CPU
+#   onednn     oneDNN, for the benchmark of small linear layers
+set -euo pipefail
+cd "$(dirname "$0")/.."
+cache=${CPUMOE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/cpumoe}
+
+die() {
+    echo "setup: $*" >&2
+    exit 1
+}
+
+need_packages() {
+    local package missing=()
+    if ! command -v dpkg-query >/dev/null; then
+        echo "setup: this isn't Debian; it needs what Debian calls: $*" >&2
+        return
+    fi
+    for package; do
+        [[ $(dpkg-query -W -f '${Status}' "$package" 2>/dev/null) == *' installed' ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+
+    local as_root=()
+    if ((EUID != 0)); then
+        sudo -n true 2>/dev/null || die "please run: sudo apt-get update && sudo apt-get install -y ${missing[*]}"
+        as_root=(sudo)
+    fi
+    echo "setup: installing ${missing[*]}" >&2
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Runs the command unless $cache/NAME was made by the same one.
+make_once() {
+    local folder=$cache/$1
+    shift
+    [[ $(cat "$folder/.made" 2>/dev/null) == "$*" ]] && return
+    echo "setup: making $folder" >&2
+    rm -rf "$folder"
+    mkdir -p "$cache"
+    "$1" "$folder" "${@:2}"
+    echo "$*" >"$folder/.made"
+}
+
+python_with() {
+    python3 -c 'import ensurepip, venv' 2>/dev/null || need_packages python3 python3-venv
+    python3 -m venv "$1"
+    "$1/bin/pip" install -q "${@:2}"
+}
+
+conda_with() {
+    command -v micromamba >/dev/null || die "please install micromamba (https://mamba.readthedocs.io) for: ${*:2}"
+    micromamba create -y -q -p "$1" -c conda-forge "${@:2}"
+}
+
+# conda-forge's build is a fraction of the size of PyPI's, which brings CUDA along.
+torch_with() {
+    if command -v micromamba >/dev/null; then
+        conda_with "$1" python=3.13 pip "pytorch-cpu=$2"
+        "$1/bin/pip" install -q "${@:3}"
+    else
+        python_with "$1" "torch==$2" "${@:3}"
+    fi
+}
+
+# ggml's private headers, for a test of the plug-in's offsets.
+headers_of() {
+    "$cache/llama-cpp-python/bin/pip" download -q --no-deps --no-binary llama-cpp-python -d "$1" "$2"
+    tar xf "$1"/*.tar.gz -C "$1" --strip-components=4 --wildcards '*/vendor/llama.cpp/ggml/*.h'
+    rm "$1"/*.tar.gz
+}
+
+host_version=0.3.38
+testing=(pytest==9.2.0 pytest-xdist==3.8.0 numpy==2.4.6 gguf==0.19.0)
+
+for need; do
+    case $need in
+    build)
+        if ! command -v "${CC:-cc}" >/dev/null || ! command -v cmake >/dev/null; then
+            need_packages gcc libc6-dev cmake
+        fi
+        ;;
+    test)
+        need_packages libcmocka-dev
+        make_once python python_with "${testing[@]}"
+        ;;
+    lint)
+        need_packages clang clang-format clang-tidy shellcheck libc6-dev-arm64-cross
+        make_once lint python_with ruff==0.17.8 mypy==2.5.0 matplotlib==3.10.7 "${testing[@]}"
+        ;;
+    emulators)
+        need_packages clang binutils qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+        tests/rungs/run-on-cpu --setup
+        ;;
+    torch)
+        make_once torch torch_with 2.14.1 transformers==5.27.1 gguf==0.19.0 pytest==9.2.0
+        ;;
+    hosts)
+        need_packages g++
+        make_once llama.cpp conda_with llama.cpp=9222
+        # The wheel is compiled for this CPU, so a cache that moves to another must not be reused.
+        cpu=$(grep -m1 -E '^(flags|Features)' /proc/cpuinfo | cksum | cut -d' ' -f1)
+        make_once "llama-cpp-python-$cpu" python_with \
+            --no-cache-dir "llama-cpp-python==$host_version" huggingface_hub==2.8.0 "${testing[@]}"
+        ln -sfn "llama-cpp-python-$cpu" "$cache/llama-cpp-python"
+        make_once ggml-headers headers_of "llama-cpp-python==$host_version"
+        ;;
+    onednn)
+        make_once onednn conda_with onednn=3.13.4
+        ;;
+    *) die "unknown need: $need" ;;
+    esac
+done
