@@ -330,7 +330,7 @@ typedef enum cpumoe_limit {
 
 /* Times one limit once, on the context's rung and threads. CPUMOE_LIMIT_READ is the best of
  * several loops, each over its own part of `memory`, which must be at least 1 MiB and in no cache.
- * The others ignore `memory` and take about a millisecond. */
+ * The others ignore `memory` and take a few milliseconds. */
 CPUMOE_API cpumoe_status cpumoe_measure(cpumoe_workspace *workspace, cpumoe_limit limit,
                                         const void *memory, size_t bytes, double *per_second,
                                         cpumoe_error *error);

@@ -4,7 +4,7 @@
 #include "runtime/workspace.h"
 
 /* Tasks are small enough that the threads end together. */
-enum { TASKS_PER_WORKER = 32, ROUNDS = 8192, PAGE = 4096 };
+enum { TASKS_PER_WORKER = 32, ROUNDS = 8192, PEAK_ATTEMPTS = 4, PAGE = 4096 };
 
 typedef struct {
     const probes *probe;
@@ -88,8 +88,11 @@ cpumoe_status cpumoe_measure(cpumoe_workspace *workspace, cpumoe_limit limit, co
                                : limit == CPUMOE_LIMIT_F32 ? probe->f32_peak
                                                            : probe->bf16_peak,
                        .operations = &operations};
-    double rate = tasks_per_second(
-        workspace, TASKS_PER_WORKER * workspace->context->options.threads, peak_task, &job);
-    *per_second = rate * operations;
+    *per_second = 0;
+    for (int attempt = 0; attempt < PEAK_ATTEMPTS; attempt++) {
+        const double rate = tasks_per_second(
+            workspace, TASKS_PER_WORKER * workspace->context->options.threads, peak_task, &job);
+        *per_second = rate * operations > *per_second ? rate * operations : *per_second;
+    }
     return CPUMOE_OK;
 }
