@@ -40,7 +40,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   add_rung(avx512vbmi HEADER avx512 UNITS grid FLAGS ${avx512vbmi})
   add_rung(avx512bf16 HEADER avx512 UNITS bfloats probes FLAGS ${avx512bf16})
   # Tile instructions are inline assembly, and need no flag.
-  add_rung(amx HEADER avx512 UNITS amx_quantized amx_floats FLAGS ${avx512bf16})
+  add_rung(amx HEADER avx512 UNITS amx_quantized amx_floats amx_probes FLAGS ${avx512bf16})
 else()
   add_rung(neon HEADER neon UNITS ${everything} FLAGS -march=armv8-a)
   # Assemblers accept sdot only from Armv8.2 on, which every CPU that has it implements.

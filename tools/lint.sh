@@ -28,7 +28,7 @@ tidy_runs() {
     for file in small large grid floats rows quantize probes; do
         unit "$file" avx2 avx2 "$avx2"
     done
-    for file in bfloats amx_quantized amx_floats; do
+    for file in bfloats amx_quantized amx_floats amx_probes; do
         unit "$file" amx avx512 "$avx512"
     done
     unit probes scalar scalar -O2

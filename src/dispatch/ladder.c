@@ -9,7 +9,7 @@
 #define EVERYTHING(X, name) BETTER_DOT(X, name) X(floats, name) X(rows, name) X(quantize, name)
 #define BETTER_GRID(X, name) X(grid, name)
 #define BFLOAT_DOT(X, name) X(bfloats, name) X(probes, name)
-#define TILES(X, name) X(amx_quantized, name) X(amx_bfloats, name)
+#define TILES(X, name) X(amx_quantized, name) X(amx_bfloats, name) X(amx_probes, name)
 
 /* R(rung, the rung that it builds on, the features that it adds, its units). The features must
  * cover all that its compiler flags allow, and -mavx allows SSE4 and POPCNT. */

@@ -6,7 +6,7 @@ import struct
 
 import numpy as np
 import pytest
-from common import refusal, relative_error, run_layer, run_words, tool, tool_json
+from common import BUILD, execute, refusal, relative_error, run_layer, run_words, tool, tool_json
 from numpy_model import Layer
 
 LAYER = Layer(formats=("Q8_0", "Q4_0", "F16"))
@@ -195,3 +195,20 @@ def test_a_layer_that_routes_by_a_token_table_needs_ids(tmp_path):
     model = layer.write(tmp_path)
     assert "--ids" in refusal(*run_words(model, X))
     assert tool_json("info", model)["model"]["layers"][0]["router"] is None
+
+
+def test_random_damage_to_a_header_never_crashes(tmp_path):
+    layer = Layer(
+        "deepseek4", ("Q8_0", "Q4_0", "F16"), groups=(4, 2), clamp=2.0, shared=True, scales=True
+    )
+    model = layer.write(tmp_path)
+    words, rng = run_words(model, X), np.random.default_rng(0)
+    for path, header_bytes in (model, 1300), (tmp_path / "input.npy", 80):
+        sound = path.read_bytes()
+        for _ in range(400):
+            damaged = np.frombuffer(sound, np.uint8).copy()
+            damaged[rng.integers(0, header_bytes, 2)] = rng.choice([0, 1, 9, 32, 57, 128, 255], 2)
+            path.write_bytes(damaged)
+            result = execute(BUILD / "cpumoe", *words)
+            assert (result.returncode, result.stderr.count("\n")) in ((0, 0), (1, 1)), result.stderr
+        path.write_bytes(sound)

@@ -149,28 +149,10 @@ static void f16_product(const product *job)
     tile_product(job, true);
 }
 
-static double tile_peak(size_t rounds)
-{
-    const size_t turns = rounds / 8;
-    const tile_config config = tiles_of_depth(TILE_BYTES);
-    tile_config hosts;
-
-    borrow_tiles(&config, &hosts);
-    for (size_t round = 0; round < turns; round++) {
-        TILE_DOT(tdpbf16ps, 0, 4, 6);
-        TILE_DOT(tdpbf16ps, 1, 4, 7);
-        TILE_DOT(tdpbf16ps, 2, 5, 6);
-        TILE_DOT(tdpbf16ps, 3, 5, 7);
-    }
-    return_tiles(&hosts);
-    return 4.0 * (double)(turns * TILE_ROWS * TILE_ROWS * TILE_BYTES);
-}
-
 INSTALLER(amx_bfloats)
 {
     table->products[FORMAT_BF16] =
         (product_kernel){bf16_product, {.kind = INPUT_BF16}, TILE_ROWS, THIS_RUNG, 0};
-    table->probe.bf16_peak = tile_peak;
 }
 
 INSTALLER(amx_halves)

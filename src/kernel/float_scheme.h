@@ -1,0 +1,59 @@
+/* What the two paths of float_product.h share. A step multiplies four vectors of weights, LANES
+ * rows in all, by one quad of inputs. */
+#pragma once
+
+#include "base/sizes.h"
+#include "kernel/streams.h"
+
+typedef struct float_panel float_panel;
+
+typedef floats (*accumulator)(floats sums, words weights, words inputs);
+
+/* Adds the panel's products with 1 to `tile_tokens` tokens to their sums. */
+typedef void (*panel_multiplier)(float_panel *panel, const void *const *inputs, size_t tokens,
+                                 floats (*sums)[4]);
+
+typedef struct {
+    size_t weight_bytes;
+    size_t steps; /* that 16 bytes of a row unpack to */
+    void (*load)(const uint8_t *at, size_t stride, words *weights); /* like load_quads */
+    accumulator accumulate;
+    panel_multiplier multiply;
+    size_t tile_tokens, direct_tokens;
+} float_scheme;
+
+INLINE void load_unchanged(const uint8_t *at, size_t stride, words *weights)
+{
+    weights[0] = load_quads(at, stride);
+}
+
+/* Vector j of a step has rows j, j + 4, j + 8 and so on. */
+INLINE void load_weights(float_scheme format, row_tile rows, size_t j, size_t offset,
+                         words *weights)
+{
+    format.load(rows.at + j * rows.stride + offset, 4 * rows.stride, weights);
+}
+
+/* The last bytes of each row, where there are fewer than 16, padded with zeros. */
+NO_INLINE row_tile pad_row_ends(uint8_t padded[LANES][16], row_tile rows, size_t length)
+{
+    memset(padded, 0, (size_t)LANES * 16);
+    for (size_t i = 0; i < LANES; i++)
+        memcpy(padded[i], rows.at + i * rows.stride + length / 16 * 16, length % 16);
+    return (row_tile){(const uint8_t *)padded, 16};
+}
+
+/* Calls CALL with `count`, from 1 to `most`, as a constant. clang can't make that of a loop. */
+#define WITH_CONSTANT(count, most, CALL) \
+    if (1 < (most) && (count) == 1)      \
+        CALL(1);                         \
+    else if (2 < (most) && (count) == 2) \
+        CALL(2);                         \
+    else if (3 < (most) && (count) == 3) \
+        CALL(3);                         \
+    else if (4 < (most) && (count) == 4) \
+        CALL(4);                         \
+    else if (5 < (most) && (count) == 5) \
+        CALL(5);                         \
+    else                                 \
+        CALL(most);
