@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/sizes.h"
+#include "kernel/constant_count.h"
 #include "kernel/streams.h"
 
 typedef struct float_panel float_panel;
@@ -42,18 +43,3 @@ NO_INLINE row_tile pad_row_ends(uint8_t padded[LANES][16], row_tile rows, size_t
         memcpy(padded[i], rows.at + i * rows.stride + length / 16 * 16, length % 16);
     return (row_tile){(const uint8_t *)padded, 16};
 }
-
-/* Calls CALL with `count`, from 1 to `most`, as a constant. clang can't make that of a loop. */
-#define WITH_CONSTANT(count, most, CALL) \
-    if (1 < (most) && (count) == 1)      \
-        CALL(1);                         \
-    else if (2 < (most) && (count) == 2) \
-        CALL(2);                         \
-    else if (3 < (most) && (count) == 3) \
-        CALL(3);                         \
-    else if (4 < (most) && (count) == 4) \
-        CALL(4);                         \
-    else if (5 < (most) && (count) == 5) \
-        CALL(5);                         \
-    else                                 \
-        CALL(most);

@@ -1,27 +1,41 @@
 /* The product of quantized weights and int8 inputs.
  *
- * For more than one token, two tiles are decoded into panels, and register tiles of those two
+ * For more than a few tokens, two tiles are decoded into panels, and register tiles of those two
  * vectors by a few tokens run over them. */
 #pragma once
 
 #include "base/sizes.h"
+#include "kernel/constant_count.h"
 #include "kernel/sink.h"
 
 enum { TILE_TOKENS = REGISTERS == 32 ? 6 : 4 };
 
-INLINE void multiply_one_token(const product *job, codec format, decoder decode)
+INLINE void multiply_directly(const product *job, codec format, decoder decode, size_t tokens)
 {
-    sink out = {.format = format, .ahead = start_prefetcher(job, 0), .direct = true};
+    sink out = {.format = format, .ahead = start_prefetcher(job, 0), .tokens = tokens};
 
     for (size_t tile = 0; tile < tile_count(job); tile++) {
         const row_tile rows = tile_at(job, tile);
 
-        out.total = splat_float(0);
-        out.input = job->inputs[0];
-        for (size_t column = 0; column < job->columns; column += BLOCK, out.input++)
+        FOR_EACH_TOKEN (t, &out) {
+            out.totals[t] = splat_float(0);
+            out.inputs[t] = job->inputs[t];
+        }
+        for (size_t column = 0; column < job->columns; column += BLOCK) {
             decode_columns(decode, &out, job, rows, column);
-        store_floats(tile_output(job, 0, tile), out.total);
+            FOR_EACH_TOKEN (t, &out)
+                out.inputs[t]++;
+        }
+        FOR_EACH_TOKEN (t, &out)
+            store_floats(tile_output(job, t, tile), out.totals[t]);
     }
+}
+
+INLINE void multiply_few_tokens(const product *job, codec format, decoder decode)
+{
+#define MULTIPLY(count) multiply_directly(job, format, decode, count)
+    WITH_CONSTANT(job->tokens, DIRECT_TOKENS, MULTIPLY)
+#undef MULTIPLY
 }
 
 typedef struct {
@@ -136,9 +150,9 @@ INLINE void multiply_many_tokens(const product *job, codec format, decoder decod
 
 /* Two functions, so that neither's registers suffer for the other. */
 #define DEFINE_PRODUCT(NAME, name, block_weights, block_bytes)                             \
-    NO_INLINE void name##_one_token(const product *job)                                    \
+    NO_INLINE void name##_few_tokens(const product *job)                                   \
     {                                                                                      \
-        multiply_one_token(job, CODEC(name, block_weights, block_bytes), name##_decode);   \
+        multiply_few_tokens(job, CODEC(name, block_weights, block_bytes), name##_decode);  \
     }                                                                                      \
     NO_INLINE void name##_many_tokens(const product *job)                                  \
     {                                                                                      \
@@ -146,6 +160,6 @@ INLINE void multiply_many_tokens(const product *job, codec format, decoder decod
     }                                                                                      \
     static void name##_product(const product *job)                                         \
     {                                                                                      \
-        (job->tokens == 1 ? name##_one_token : name##_many_tokens)(job);                   \
+        (job->tokens <= DIRECT_TOKENS ? name##_few_tokens : name##_many_tokens)(job);      \
         order_outputs(job);                                                                \
     }

@@ -1,4 +1,4 @@
-/* Where a decoder's groups go: for one token straight into the dot, still in registers; for more
+/* Where a decoder's groups go: for a few tokens straight into the dot, still in registers; for more
  * into a panel, which stays in L1 while the tokens pass over it. */
 #pragma once
 
@@ -11,16 +11,20 @@ typedef struct {
     block_scales scales;
 } weight_panel;
 
+/* More than one pays on AVX2, where decoding into a panel is a large part of a small product. It is
+ * unmeasured on other widths, and costs build time. */
+enum { DIRECT_TOKENS = LANES == 8 ? 4 : 1 };
+
 struct sink {
     codec format;
     size_t first_group; /* of the block being decoded, within its 256 columns */
     prefetcher ahead;
 
-    bool direct;
+    size_t tokens; /* a constant: 0 for the panel */
     weight_panel *panel;
-    const input_block *input;
-    words sum;    /* of a large block, so far */
-    floats total; /* the output, so far */
+    const input_block *inputs[DIRECT_TOKENS];
+    words sums[DIRECT_TOKENS];    /* of a large block, so far */
+    floats totals[DIRECT_TOKENS]; /* the outputs, so far */
 };
 
 INLINE void store_group(codec format, weight_group *to, const weight_group *group)
@@ -39,27 +43,34 @@ INLINE void store_group(codec format, weight_group *to, const weight_group *grou
         to->offset = group->offset;
 }
 
-INLINE void multiply_group(sink *out, const weight_group *group, size_t place)
+/* A loop over a sink's tokens. Its bound is a literal, so that clang unrolls it in time. */
+#define FOR_EACH_TOKEN(t, out)                 \
+    UNROLL                                     \
+    for (size_t t = 0; t < DIRECT_TOKENS; t++) \
+        if (t < (out)->tokens)
+
+INLINE void multiply_part(sink *out, const weight_group *group, size_t place, int part)
 {
     const codec format = out->format;
     const int run = run_words(format.scheme), part_words = 8 / parts_of_group(format);
+    words sums[DIRECT_TOKENS] = {{0}}, dots[DIRECT_TOKENS] = {{0}};
 
     UNROLL
-    for (int part = 0; part < parts_of_group(format); part++) {
-        words sum = {0};
-        UNROLL
-        for (int start = part * part_words; start < (part + 1) * part_words; start += run) {
-            words sums = seed(format, out->input, place, start);
-            UNROLL
-
-            for (int i = start; i < start + run; i++)
-                sums = dot_codes(format, sums, group->codes[i], input_word(out->input, place, i));
-            sum += end_run(format, group, part, sums);
+    for (int i = part * part_words; i < (part + 1) * part_words; i++) {
+        FOR_EACH_TOKEN (t, out) {
+            if (i % run == 0)
+                dots[t] = seed(format, out->inputs[t], place, i);
+            dots[t] =
+                dot_codes(format, dots[t], group->codes[i], input_word(out->inputs[t], place, i));
+            if ((i + 1) % run == 0)
+                sums[t] += end_run(format, group, part, dots[t]);
         }
+    }
+    FOR_EACH_TOKEN (t, out) {
         if (is_large(format))
-            out->sum = pin(out->sum + sum);
+            out->sums[t] = pin(out->sums[t] + sums[t]);
         else
-            out->total += group_step(format, group, part, sum, out->input, place);
+            out->totals[t] += group_step(format, group, part, sums[t], out->inputs[t], place);
     }
 }
 
@@ -71,10 +82,11 @@ INLINE void emit_group(sink *out, int index, const weight_group *group)
 
     if (place * lanes < LANES)
         prefetch_lanes(&out->ahead, place * lanes, lanes, panel_bytes(out->format));
-    if (out->direct)
-        multiply_group(out, group, place);
-    else
+    if (!out->tokens)
         store_group(out->format, &out->panel->groups[place], group);
+    UNROLL
+    for (int part = 0; part < parts_of_group(out->format); part++)
+        multiply_part(out, group, place, part);
 }
 
 INLINE void emit_scale_and_minimums(sink *out, floats scale, floats minimum_scale,
@@ -82,11 +94,11 @@ INLINE void emit_scale_and_minimums(sink *out, floats scale, floats minimum_scal
 {
     block_scales scales;
 
-    set_block_scales(out->direct ? &scales : &out->panel->scales, out->format, scale, minimum_scale,
+    set_block_scales(out->tokens ? &scales : &out->panel->scales, out->format, scale, minimum_scale,
                      minimums);
-    if (out->direct) {
-        out->total += block_step(out->format, &scales, out->sum, out->input);
-        out->sum = splat(0);
+    FOR_EACH_TOKEN (t, out) {
+        out->totals[t] += block_step(out->format, &scales, out->sums[t], out->inputs[t]);
+        out->sums[t] = splat(0);
     }
 }
 
@@ -112,7 +124,7 @@ INLINE void decode_columns(decoder decode, sink *out, const product *job, row_ti
 
     rows.at += column / BLOCK * panel_bytes(out->format);
     out->first_group = 0;
-    if (out->direct && groups == 8) {
+    if (out->tokens == 1 && groups == 8) {
         UNROLL
         for (size_t done = 0; done < BLOCK; done += out->format.block_weights)
             decode_block(decode, out, &rows);

@@ -1,0 +1,17 @@
+/* Register tiles need their token count at compile time. */
+#pragma once
+
+/* Calls CALL with `count`, from 1 to `most`, as a constant. clang can't make that of a loop. */
+#define WITH_CONSTANT(count, most, CALL) \
+    if (1 < (most) && (count) == 1)      \
+        CALL(1);                         \
+    else if (2 < (most) && (count) == 2) \
+        CALL(2);                         \
+    else if (3 < (most) && (count) == 3) \
+        CALL(3);                         \
+    else if (4 < (most) && (count) == 4) \
+        CALL(4);                         \
+    else if (5 < (most) && (count) == 5) \
+        CALL(5);                         \
+    else                                 \
+        CALL(most);
