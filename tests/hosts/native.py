@@ -4,6 +4,7 @@ import ctypes
 import json
 import sys
 from pathlib import Path
+from pydoc_data.topics import topics
 
 import llama_cpp
 import numpy as np
@@ -38,16 +39,21 @@ def logits(model, output, **options):
     np.save(output, host.scores[: len(tokens)])
 
 
-def perplexity(model, text, chunks):
+def losses(model, chunks):
+    """The mean loss of each chunk of Python's manual. Each begins as a document does."""
     host = llama_cpp.Llama(
-        model, n_ctx=512, n_threads=2, n_threads_batch=2, logits_all=True, verbose=False
+        model, n_ctx=256, n_threads=2, n_threads_batch=2, logits_all=True, verbose=False
     )
-    losses = []
-    for chunk in np.reshape(host.tokenize(Path(text).read_bytes())[: 256 * chunks], (chunks, 256)):
+    text = " ".join(" ".join(topics.values()).split()[: 255 * chunks])
+    found = []
+    for chunk in np.reshape(host.tokenize(text.encode())[: 255 * chunks], (chunks, 255)):
         host.reset()
-        host.eval(chunk.tolist())
-        losses.append(-host.logits_to_logprobs(host.scores[:255])[np.arange(255), chunk[1:]])
-    print(np.exp(np.mean(losses)))
+        host.eval([host.token_bos(), *chunk[:-1].tolist()])
+        scores = host.scores[:255] - host.scores[:255].max(axis=1, keepdims=True)
+        found.append(
+            float(np.mean(np.log(np.exp(scores).sum(axis=1)) - scores[np.arange(255), chunk]))
+        )
+    print(json.dumps(found))
 
 
 def accepted_batches(registry):
@@ -97,4 +103,4 @@ if __name__ == "__main__":
     if sys.argv[1] == "accepted_batches":
         accepted_batches(loaded)
     else:
-        {"logits": logits, "perplexity": perplexity}[sys.argv[1]](**job)
+        {"logits": logits, "losses": losses}[sys.argv[1]](**job)

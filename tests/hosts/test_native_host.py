@@ -146,9 +146,13 @@ def test_offsets_match_the_hosts_own_headers(tmp_path):
 
 @pytest.mark.parametrize("name", ["Q4_K_M", "Q4_0", "IQ4_XS"])
 def test_a_trained_models_perplexity_is_the_hosts(name):
-    job = {"model": str(granite(name)), "text": "/usr/share/common-licenses/GPL-3", "chunks": 6}
-    without, with_plugin = native("perplexity", **job), native("perplexity", plugin=PLUGIN, **job)
-    print(name, without.stdout.strip(), with_plugin.stdout.strip())
-    assert "running the experts of 24 layers" in with_plugin.stderr
-    assert float(without.stdout) < 20
-    assert float(with_plugin.stdout) == pytest.approx(float(without.stdout), rel=0.005)
+    job = {"model": str(granite(name)), "chunks": 32}
+    runs = native("losses", **job), native("losses", plugin=PLUGIN, **job)
+    without, with_plugin = (np.array(json.loads(run.stdout)) for run in runs)
+    # Any change in rounding tips some routes, which moves a chunk by about 1% either way.
+    change = with_plugin - without
+    error = change.std(ddof=1) / len(change) ** 0.5
+    print(f"{name}: {np.exp(without.mean()):.3f}, {change.mean():+.2%} +- {error:.2%}")
+    assert "running the experts of 24 layers" in runs[1].stderr
+    assert np.exp(without.mean()) < 40 and error < 0.01
+    assert abs(change.mean()) < 0.005 + 2 * error

@@ -4,9 +4,8 @@ import re
 
 import numpy as np
 import pytest
-from numpy_model import Layer
-
 from common import BUILD, ROOT, succeed
+from numpy_model import Layer
 
 # Each may include only itself and those before it.
 LAYERS = ["base", "format", "simd", "kernel", "cpu", "dispatch", "os", "pool", "runtime", "layer"]
