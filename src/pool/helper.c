@@ -12,8 +12,6 @@
 /* Long enough to bridge the stages of a layer, short enough to leave the cores to the host. */
 static const double spin_seconds = 100e-6;
 
-enum { FRAME_BYTES = 1280 };
-
 enum { IDLE = 1, POSTED = 2, RUNNING = 4, STOPPING = 8 };
 
 struct helper {
@@ -93,10 +91,6 @@ static void *serve(void *argument)
         if (cm_current_cpu() == self->owners_cpu)
             cm_leave_cpu(self->owners_cpu);
         if (leave_posted(self, RUNNING)) {
-            /* The argument leads a chain of pointers through the owner's stack frames. Fetching
-             * those together saves a trip between the cores for each. */
-            for (size_t offset = 0; offset < FRAME_BYTES; offset += CACHE_LINE)
-                __builtin_prefetch((const void *)((uintptr_t)self->argument + offset));
             self->call(self->argument, self->index);
             set_state(self, IDLE);
         }
