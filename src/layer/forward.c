@@ -165,20 +165,15 @@ static void log_plan(const layer_plan *plan, size_t workers)
     const cpumoe_context *context = plan->workspace->context;
     const expert_plan *routed = &plan->experts[ROUTED];
     const matrix *up = &plan->call->experts[ROUTED].up, *down = &plan->call->experts[ROUTED].down;
-    size_t crowded = 0;
 
-    for (size_t i = 0; i < routed->sorted.group_count; i++)
-        crowded += routed->sorted.groups[i].count > 1;
-    cm_log(
-        &context->log, CPUMOE_LOG_DEBUG,
-        "layer: %zu tokens on %zu experts, %zu workers; pass 1: %s kernel %s, %zu tasks of %zu "
-        "rows; "
-        "pass 2: %s kernel %s, %zu tasks of %zu rows; %zu experts with one token take the direct "
-        "kernel, %zu with more share their decoding",
-        plan->tokens, routed->sorted.group_count, workers, up->format->name,
-        cm_rung_name(up->kernel->rung), cm_gate_up_tasks(plan), routed->split.slab_rows,
-        down->format->name, cm_rung_name(down->kernel->rung), cm_down_tasks(plan),
-        plan->down_split.slab_rows, routed->sorted.group_count - crowded, crowded);
+    cm_log(&context->log, CPUMOE_LOG_DEBUG,
+           "layer: %zu tokens on %zu experts, %zu workers; "
+           "pass 1: %s kernel %s, %zu tasks of %zu rows; "
+           "pass 2: %s kernel %s, %zu tasks of %zu rows",
+           plan->tokens, routed->sorted.group_count, workers, up->format->name,
+           cm_rung_name(up->kernel->rung), cm_gate_up_tasks(plan), routed->split.slab_rows,
+           down->format->name, cm_rung_name(down->kernel->rung), cm_down_tasks(plan),
+           plan->down_split.slab_rows);
     if (up->kernel->fewest_tokens)
         cm_log(&context->log, CPUMOE_LOG_DEBUG,
                "layer: experts with under %d tokens don't fill a tile, and take kernel %s",
