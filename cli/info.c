@@ -22,12 +22,17 @@ static const char *format_of(const cpumoe_matrix *matrix)
     return matrix ? format_name(matrix->format) : NULL;
 }
 
+static const cpumoe_matrix *gate_of(const cpumoe_layer *layer)
+{
+    return layer->interleaved ? layer->up : layer->gate;
+}
+
 /* ---- JSON ---- */
 
 static void experts_as_json(const cpumoe_matrix *gate, const cpumoe_matrix *up,
                             const cpumoe_matrix *down, float clamp)
 {
-    json_number("width", (double)up->rows);
+    json_number("width", (double)down->columns);
     json_open("formats", '{');
     json_string("gate", format_of(gate));
     json_string("up", format_of(up));
@@ -44,7 +49,7 @@ static void layer_as_json(const cpumoe_layer *layer)
     json_number("experts", (double)layer->experts);
     json_number("top_k", (double)layer->top_k);
     json_string("activation", activations[layer->activation]);
-    experts_as_json(layer->gate, layer->up, layer->down, layer->clamp);
+    experts_as_json(gate_of(layer), layer->up, layer->down, layer->clamp);
     if (layer->shared_up) {
         json_open("shared", '{');
         experts_as_json(layer->shared_gate, layer->shared_up, layer->shared_down,
@@ -139,7 +144,7 @@ static void machine_as_json(const cpumoe_context_info *info)
 static void print_experts(const cpumoe_matrix *gate, const cpumoe_matrix *up,
                           const cpumoe_matrix *down, float clamp)
 {
-    printf("width %zu; %s%s, up %s, down %s%s%s", up->rows, gate ? "gate " : "no gate",
+    printf("width %zu; %s%s, up %s, down %s%s%s", down->columns, gate ? "gate " : "no gate",
            gate ? format_of(gate) : "", format_of(up), format_of(down),
            up->bias || down->bias ? "; biases" : "", up->scale || down->scale ? "; scales" : "");
     if (clamp > 0)
@@ -150,7 +155,7 @@ static void print_layer(size_t index, const cpumoe_layer *layer)
 {
     printf("  layer %zu: hidden %zu, %zu of %zu experts, %s; ", index, layer->up->columns,
            layer->top_k, layer->experts, activations[layer->activation]);
-    print_experts(layer->gate, layer->up, layer->down, layer->clamp);
+    print_experts(gate_of(layer), layer->up, layer->down, layer->clamp);
     if (layer->shared_up) {
         printf("\n    shared expert%s: ", layer->shared_router ? ", times a sigmoid gate" : "");
         print_experts(layer->shared_gate, layer->shared_up, layer->shared_down,

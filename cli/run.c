@@ -6,7 +6,8 @@
 static const char help[] =
     "Usage: cpumoe run MODEL --layer N --input x.npy --output y.npy [OPTIONS]\n"
     "\n"
-    "Computes one MoE layer. MODEL is a GGUF file, or any part of a split one.\n"
+    "Computes one MoE layer. MODEL is a GGUF file, any part of a split one, or a Hugging Face\n"
+    "folder.\n"
     "\n"
     "  --layer N        counted from 0\n"
     "  --input FILE     [tokens, hidden] or a single row: float16, float32 or float64\n"

@@ -161,12 +161,3 @@ const char *format_name(cpumoe_format format)
 {
     return cpumoe_format_describe(format)->name;
 }
-
-size_t matrix_bytes(const cpumoe_matrix *matrix)
-{
-    if (!matrix)
-        return 0;
-
-    const cpumoe_format_info *format = cpumoe_format_describe(matrix->format);
-    return matrix->rows * (matrix->columns / format->block_weights * format->block_bytes);
-}

@@ -52,6 +52,3 @@ void stop_engine(engine *self);
 cpumoe_model *open_model(const char *path, cpumoe_model_options options);
 
 const char *format_name(cpumoe_format format);
-
-/* Of one expert. 0 for NULL. */
-size_t matrix_bytes(const cpumoe_matrix *matrix);

@@ -1,7 +1,7 @@
 # Each rung's compiler flags and units. A unit is one file of src/kernel/units, compiled once for
 # each rung that lists it; src/dispatch/ladder.c must list the same. No other code gets these flags.
 
-set(better_dot small large grid probes)
+set(better_dot small large grid planar probes)
 set(everything ${better_dot} floats rows quantize)
 
 # Units include every decoder, so a new format needs no line here.

@@ -338,6 +338,56 @@ static weight iq3_s(const uint8_t *b, int i)
                     .value = bits(b + 74, i, 1) ? -size : size};
 }
 
+/* ---- Planar formats and transposed floats, which have no blocks ---- */
+
+static const uint8_t *stored_row(const void *data, const void *const *expert_data,
+                                 size_t expert_stride, size_t expert, size_t offset)
+{
+    return (expert_data ? (const uint8_t *)expert_data[expert]
+                        : (const uint8_t *)data + expert * expert_stride) +
+           offset;
+}
+
+#define STORED_ROW(plane, row)                                                   \
+    stored_row((plane).data, (plane).expert_data, (plane).expert_stride, expert, \
+               (row) * (plane).row_stride)
+
+static weight gptq(const cpumoe_matrix *m, size_t expert, size_t row, int k)
+{
+    const size_t group = k / m->group_columns;
+    const float scale =
+        reference_load(STORED_ROW(m->group_scales, group), m->group_scale_format, row);
+    const int zero =
+        (bits(STORED_ROW(m->group_zeros, group), 4 * (int)row, 4) + m->zeros_less_one) % 16;
+
+    return (weight){.scale = scale,
+                    .offset = scale * -(float)zero,
+                    .value = bits(STORED_ROW(*m, k / 8) + 4 * row, k % 8 * 4, 4)};
+}
+
+static weight weight_without_block(const cpumoe_matrix *m, size_t expert, size_t row, int k)
+{
+    if (m->format == CPUMOE_GPTQ)
+        return gptq(m, expert, row, k);
+    if (m->transposed)
+        return (weight){.scale = reference_load(STORED_ROW(*m, k), m->format, row)};
+
+    const uint8_t *codes = STORED_ROW(*m, row);
+    const uint8_t *scales =
+        STORED_ROW(m->group_scales, m->format == CPUMOE_FP8 ? row / m->group_rows : row);
+    if (m->format == CPUMOE_MXFP4_PLANAR)
+        return (weight){.scale = ldexpf(1, scales[k / 32] - 128),
+                        .value = twice_fp4(bits(codes, 4 * k, 4))};
+    if (m->format == CPUMOE_NVFP4_PLANAR)
+        return (weight){.scale = unsigned_e4m3(scales[k / 16]) / 2,
+                        .value = twice_fp4(bits(codes, 4 * k, 4))};
+
+    const float scale = reference_load(scales, m->group_scale_format, k / m->group_columns);
+    if (m->format == CPUMOE_INT4)
+        return (weight){.scale = scale, .value = bits(codes, 4 * k, 4) - 8};
+    return (weight){.scale = (codes[k] & 0x80 ? -scale : scale) * unsigned_e4m3(codes[k])};
+}
+
 static const reference_format formats[] = {
     {CPUMOE_F32, f32, .step = 0},
     {CPUMOE_F16, f16, .step = 0},
@@ -367,6 +417,11 @@ static const reference_format formats[] = {
     {CPUMOE_IQ2_S, iq2_s, .step = 256},
     {CPUMOE_IQ3_XXS, iq3_xxs, .step = 256},
     {CPUMOE_IQ3_S, iq3_s, .step = 256},
+    {CPUMOE_MXFP4_PLANAR, .step = 32},
+    {CPUMOE_NVFP4_PLANAR, .step = 16},
+    {CPUMOE_INT4, .step = 32},
+    {CPUMOE_GPTQ, .step = 32, .has_offset = true},
+    {CPUMOE_FP8, .step = 0},
 };
 
 const reference_format *reference_format_of(cpumoe_format format)
@@ -382,11 +437,14 @@ void reference_decode_row(const cpumoe_matrix *matrix, size_t expert, size_t row
 {
     const cpumoe_format_info *sizes = cpumoe_format_describe(matrix->format);
     const reference_format *format = reference_format_of(matrix->format);
-    const uint8_t *block = matrix->expert_data
-                               ? matrix->expert_data[expert]
-                               : (const uint8_t *)matrix->data + expert * matrix->expert_stride;
 
-    block += row * matrix->row_stride;
+    if (!format->decode || matrix->transposed) {
+        for (size_t k = 0; k < matrix->columns; k++)
+            weights[k] = weight_without_block(matrix, expert, row, (int)k);
+        return;
+    }
+
+    const uint8_t *block = STORED_ROW(*matrix, row);
     for (size_t first = 0; first < matrix->columns;
          first += sizes->block_weights, block += sizes->block_bytes)
         for (size_t i = 0; i < sizes->block_weights; i++)

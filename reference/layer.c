@@ -161,19 +161,22 @@ static float at_most(float value, float clamp)
 static bool add_expert(weighted_expert expert, cpumoe_activation activation, const float *input,
                        float *output)
 {
-    const size_t width = expert.up->rows, hidden = expert.down->rows;
-    float *gate = reference_allocate(2 * width + hidden, sizeof *gate), *up = gate + width,
-          *down = up + width;
+    const size_t width = expert.down->columns, rows = expert.up->rows, hidden = expert.down->rows;
+    const bool interleaved = rows == 2 * width;
+    float *gate = reference_allocate(2 * rows + hidden, sizeof *gate), *up = gate + rows,
+          *down = up + rows;
     bool finite = true;
 
     reference_product(expert.up, expert.index, input, 1, expert.input_weight, up);
     reference_product(expert.gate ? expert.gate : expert.up, expert.index, input, 1,
                       expert.input_weight, gate);
     for (size_t i = 0; i < width; i++) {
-        const float factor = -at_most(-at_most(up[i], expert.clamp), expert.clamp);
+        const float factor =
+            -at_most(-at_most(up[interleaved ? 2 * i + 1 : i], expert.clamp), expert.clamp);
 
-        gate[i] = reference_activation(activation, at_most(gate[i], expert.clamp));
-        if (expert.gate)
+        gate[i] =
+            reference_activation(activation, at_most(gate[interleaved ? 2 * i : i], expert.clamp));
+        if (expert.gate || interleaved)
             gate[i] *= activation == CPUMOE_SWIGLU_OAI ? factor + 1 : factor;
         finite &= isfinite(gate[i]) != 0;
     }

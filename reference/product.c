@@ -99,7 +99,7 @@ static float quantized_dot(const reference_format *format, const reference_weigh
     return total;
 }
 
-void reference_product(const cpumoe_matrix *matrix, size_t expert, const float *input,
+void reference_product(const cpumoe_matrix *matrix, size_t expert, const float *given,
                        size_t tokens, float factor, float *output)
 {
     const reference_format *format = reference_format_of(matrix->format);
@@ -108,7 +108,13 @@ void reference_product(const cpumoe_matrix *matrix, size_t expert, const float *
     int8_t *codes = reference_allocate(tokens, columns);
     float *scales = reference_allocate(tokens * columns / span, sizeof *scales);
     bool *spoiled = reference_allocate(tokens, sizeof *spoiled);
+    float *input = reference_allocate(tokens * columns, sizeof *input);
 
+    for (size_t i = 0; i < tokens * columns; i++) {
+        const size_t k = i % columns;
+        input[i] =
+            given[i - k + (matrix->column_order ? matrix->column_order[expert * columns + k] : k)];
+    }
     for (size_t i = 0; format->step && i < tokens * columns; i += span)
         scales[i / span] = quantize(input + i, span, codes + i);
     for (size_t i = 0; format->step && i < tokens * columns; i++)
@@ -134,4 +140,5 @@ void reference_product(const cpumoe_matrix *matrix, size_t expert, const float *
     free(codes);
     free(scales);
     free(spoiled);
+    free(input);
 }

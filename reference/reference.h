@@ -1,7 +1,7 @@
 /* The numerical definition of docs/numerics.md, longhand: one weight and one operation at a time.
  *
  * It shares no code with the library, only the public structs and the grids' entries. It trusts its
- * arguments, needs its matrices' strides filled in, and exits if memory runs out. */
+ * arguments, needs its matrices' defaults filled in, and exits if memory runs out. */
 #pragma once
 
 #include <cpumoe/cpumoe.h>
@@ -17,7 +17,7 @@ typedef struct {
 
 typedef struct {
     cpumoe_format format;
-    reference_weight (*decode)(const uint8_t *block, int index);
+    reference_weight (*decode)(const uint8_t *block, int index); /* NULL for a planar format */
     int step; /* weights in one float step: 16, 32 or 256; 0 for floats */
     bool has_minimum, has_offset;
     int scale_at; /* in the block. A second fp16 follows for a minimum or an offset */

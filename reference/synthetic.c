@@ -36,22 +36,36 @@ void random_floats(random_source *source, float *values, size_t count, float dev
         values[i] = random_float(source) * deviation;
 }
 
-cpumoe_matrix dense_matrix(cpumoe_format format, size_t rows, size_t columns)
+void make_dense(cpumoe_matrix *matrix)
 {
-    const cpumoe_format_info *sizes = cpumoe_format_describe(format);
-    const size_t stride = columns / sizes->block_weights * sizes->block_bytes;
-
-    return (cpumoe_matrix){.size = sizeof(cpumoe_matrix),
-                           .rows = rows,
-                           .columns = columns,
-                           .format = format,
-                           .row_stride = stride,
-                           .expert_stride = rows * stride};
+    for (plane_kind kind = CODES; kind < PLANE_KINDS; kind++) {
+        const extent held = plane_extent(matrix, kind);
+        set_plane(matrix, kind,
+                  (cpumoe_plane){NULL, held.row_bytes, held.rows * held.row_bytes, NULL});
+    }
 }
 
-static uint8_t *row_at(const cpumoe_matrix *matrix, size_t row)
+/* Planar formats get what most checkpoints have. */
+cpumoe_matrix dense_matrix(cpumoe_format format, size_t rows, size_t columns)
 {
-    return (uint8_t *)matrix->data + row * matrix->row_stride;
+    cpumoe_matrix matrix = {.size = sizeof matrix,
+                            .rows = rows,
+                            .columns = columns,
+                            .format = format,
+                            .group_columns = 128,
+                            .group_rows = format == CPUMOE_FP8 ? 128 : 1,
+                            .group_scale_format = format == CPUMOE_FP8    ? CPUMOE_F32
+                                                  : format == CPUMOE_GPTQ ? CPUMOE_F16
+                                                                          : CPUMOE_BF16,
+                            .transposed = format == CPUMOE_GPTQ};
+
+    make_dense(&matrix);
+    return matrix;
+}
+
+static uint8_t *stored_row(const cpumoe_matrix *matrix, plane_kind kind, size_t row)
+{
+    return (uint8_t *)row_address(plane_of(matrix, kind), 0, row);
 }
 
 static float near(random_source *source, float scale)
@@ -67,6 +81,17 @@ static uint16_t half_near(random_source *source, float scale)
     return stored;
 }
 
+/* These two are for codes that are doubled. */
+static uint8_t exponent_near(random_source *source, float scale)
+{
+    return (uint8_t)(128 + ilogbf(near(source, scale)));
+}
+
+static uint8_t e4m3_near(random_source *source, float scale)
+{
+    return (uint8_t)(half_near(source, scale / 128) >> 7 | 1);
+}
+
 static void tame_block(random_source *source, const reference_format *format, uint8_t *block,
                        float scale)
 {
@@ -74,10 +99,10 @@ static void tame_block(random_source *source, const reference_format *format, ui
     const uint16_t half = half_near(source, scale);
 
     if (format->format == CPUMOE_MXFP4) {
-        at[0] = (uint8_t)(128 + ilogbf(near(source, scale)));
+        at[0] = exponent_near(source, scale);
     } else if (format->format == CPUMOE_NVFP4) {
         for (int i = 0; i < 4; i++)
-            at[i] = (uint8_t)(half_near(source, scale / 128) >> 7 | 1);
+            at[i] = e4m3_near(source, scale);
     } else if (format->format == CPUMOE_IQ1_M) {
         for (int i = 0; i < 4; i++)
             at[2 * i + 1] = (uint8_t)((at[2 * i + 1] & 15) | half >> 4 * i << 4);
@@ -96,22 +121,40 @@ static void tame_block(random_source *source, const reference_format *format, ui
     }
 }
 
-void tame_scales(random_source *source, const cpumoe_matrix *matrix, size_t row, float scale)
+static void tame_row(random_source *source, const cpumoe_matrix *matrix, plane_kind kind,
+                     size_t row, float scale)
 {
-    const cpumoe_format_info *sizes = cpumoe_format_describe(matrix->format);
     const reference_format *format = reference_format_of(matrix->format);
+    const size_t length = plane_extent(matrix, kind).row_bytes;
+    uint8_t *bytes = stored_row(matrix, kind, row);
 
-    for (size_t block = 0; block < matrix->columns / sizes->block_weights; block++)
-        tame_block(source, format, row_at(matrix, row) + block * sizes->block_bytes, scale);
+    if (kind == SCALES && has_float_scales(matrix->format)) {
+        for (size_t i = 0; i < length / float_bytes(matrix->group_scale_format); i++)
+            reference_store(bytes, matrix->group_scale_format, i, near(source, scale));
+    } else if (kind == SCALES) {
+        for (size_t i = 0; i < length; i++)
+            bytes[i] = (format->step == 32 ? exponent_near : e4m3_near)(source, scale);
+    } else if (!is_planar(matrix->format)) {
+        for (size_t i = 0; i < length; i += cpumoe_format_describe(matrix->format)->block_bytes)
+            tame_block(source, format, bytes + i, scale);
+    }
 }
 
-static void random_row(random_source *source, const cpumoe_matrix *matrix, size_t row, float scale)
+void tame_scales(random_source *source, const cpumoe_matrix *matrix, float scale)
 {
-    const size_t length = dense_matrix(matrix->format, 1, matrix->columns).row_stride;
-    uint8_t *bytes = row_at(matrix, row);
+    for (plane_kind kind = CODES; kind < PLANE_KINDS; kind++)
+        for (size_t row = 0; row < plane_extent(matrix, kind).rows; row++)
+            tame_row(source, matrix, kind, row, scale);
+}
 
-    if (!reference_format_of(matrix->format)->step) {
-        for (size_t i = 0; i < matrix->columns; i++)
+static void random_row(random_source *source, const cpumoe_matrix *matrix, plane_kind kind,
+                       size_t row, float scale)
+{
+    const size_t length = plane_extent(matrix, kind).row_bytes;
+    uint8_t *bytes = stored_row(matrix, kind, row);
+
+    if (is_float_format(matrix->format)) {
+        for (size_t i = 0; i < length / float_bytes(matrix->format); i++)
             reference_store(bytes, matrix->format, i, random_float(source) * scale);
         return;
     }
@@ -119,16 +162,19 @@ static void random_row(random_source *source, const cpumoe_matrix *matrix, size_
         const uint64_t bits = random_bits(source);
         memcpy(bytes + i, &bits, length - i < 8 ? length - i : 8);
     }
-    tame_scales(source, matrix, row, scale);
+    tame_row(source, matrix, kind, row, scale);
 }
 
-/* The root mean square of a row's weights at scale 1. */
+/* The root mean square of the first row's weights at scale 1. */
 static float typical_weight(random_source *source, const cpumoe_matrix *matrix)
 {
     reference_weight *weights = reference_allocate(matrix->columns, sizeof *weights);
     float squares = 0;
 
-    random_row(source, matrix, 0, 1);
+    for (plane_kind kind = CODES; kind < PLANE_KINDS; kind++)
+        for (size_t row = 0; row < plane_extent(matrix, kind).rows && (matrix->transposed || !row);
+             row++)
+            random_row(source, matrix, kind, row, 1);
     reference_decode_row(matrix, 0, 0, weights);
     for (size_t i = 0; i < matrix->columns; i++) {
         const float value = reference_weight_value(reference_format_of(matrix->format), weights[i]);
@@ -140,23 +186,37 @@ static float typical_weight(random_source *source, const cpumoe_matrix *matrix)
 
 void random_weights(random_source *source, const cpumoe_matrix *matrix, size_t experts)
 {
-    /* Past about a megabyte the rows repeat, with a period that no matrix shares. */
-    const size_t rows = experts * matrix->rows,
-                 period = ((size_t)1 << 20) / matrix->row_stride | 17;
-    const float typical =
-        reference_format_of(matrix->format)->step ? typical_weight(source, matrix) : 1;
+    const float typical = is_float_format(matrix->format) ? 1 : typical_weight(source, matrix);
     const float scale = 1 / (typical * sqrtf((float)matrix->columns));
-    const size_t length = dense_matrix(matrix->format, 1, matrix->columns).row_stride;
 
-    for (size_t row = 0; row < rows; row++) {
-        if (row < period)
-            random_row(source, matrix, row, scale);
-        else
-            memcpy(row_at(matrix, row), row_at(matrix, row % period), length);
+    for (plane_kind kind = CODES; kind < PLANE_KINDS; kind++) {
+        const extent held = plane_extent(matrix, kind);
+        /* Past about a megabyte the rows repeat, with a period that no matrix shares. */
+        const size_t period = ((size_t)1 << 20) / size_max(held.row_bytes, 1) | 17;
+
+        for (size_t row = 0; row < experts * held.rows; row++) {
+            if (row < period)
+                random_row(source, matrix, kind, row, scale);
+            else
+                memcpy(stored_row(matrix, kind, row), stored_row(matrix, kind, row % period),
+                       held.row_bytes);
+        }
     }
 }
 
-static void *add_memory(synthetic_layer *to, size_t count, size_t each)
+void random_orders(random_source *source, uint32_t *orders, size_t count, size_t experts)
+{
+    for (; experts--; orders += count) {
+        for (size_t i = 0; i < count; i++) {
+            const size_t other = random_below(source, i + 1);
+
+            orders[i] = orders[other];
+            orders[other] = (uint32_t)i;
+        }
+    }
+}
+
+void *add_memory(synthetic_layer *to, size_t count, size_t each)
 {
     return to->memory[to->memory_count++] = reference_allocate(count, each);
 }
@@ -172,12 +232,24 @@ float *add_floats(synthetic_layer *to, random_source *source, size_t count, floa
 cpumoe_matrix *add_matrix(synthetic_layer *to, random_source *source, cpumoe_format format,
                           size_t rows, size_t columns, size_t experts, bool affine)
 {
-    cpumoe_matrix *matrix = &to->matrices[to->matrix_count++];
+    return add_matrix_like(to, source, dense_matrix(format, rows, columns), experts, affine);
+}
 
-    /* GGUF aligns tensors to 32 bytes, so half of them begin in the middle of a cache line. */
-    *matrix = dense_matrix(format, rows, columns);
-    uint8_t *memory = add_memory(to, experts * matrix->expert_stride + 32, 1);
-    matrix->data = memory + -(uintptr_t)memory % 32;
+cpumoe_matrix *add_matrix_like(synthetic_layer *to, random_source *source, cpumoe_matrix layout,
+                               size_t experts, bool affine)
+{
+    cpumoe_matrix *matrix = &to->matrices[to->matrix_count++];
+    const size_t rows = layout.rows;
+
+    *matrix = layout;
+    for (plane_kind kind = CODES; kind < PLANE_KINDS && plane_of(matrix, kind).row_stride; kind++) {
+        cpumoe_plane plane = plane_of(matrix, kind);
+        uint8_t *memory = add_memory(to, experts * plane.expert_stride + 32, 1);
+
+        /* GGUF aligns tensors to 32 bytes, so half of them begin in the middle of a cache line. */
+        plane.data = memory + -(uintptr_t)memory % 32;
+        set_plane(matrix, kind, plane);
+    }
     random_weights(source, matrix, experts);
     if (affine) {
         matrix->bias = add_floats(to, source, experts * rows, 0.25F);

@@ -1,7 +1,7 @@
 /* Seeded random weights and inputs, the same on every platform: for checks and benchmarks. */
 #pragma once
 
-#include <cpumoe/cpumoe.h>
+#include "format/planes.h"
 
 typedef struct {
     uint64_t state;
@@ -16,18 +16,24 @@ void random_floats(random_source *source, float *values, size_t count, float dev
 /* A descriptor for experts that follow one another, with its strides filled in and no data. */
 cpumoe_matrix dense_matrix(cpumoe_format format, size_t rows, size_t columns);
 
+/* Fills in the strides again, after a change to the layout. */
+void make_dense(cpumoe_matrix *matrix);
+
 /* Random codes and subscales, with float scales that keep a product about as large as its input. */
 void random_weights(random_source *source, const cpumoe_matrix *matrix, size_t experts);
 
-/* Makes the float scales in a row of arbitrary bytes finite and near `scale`. */
-void tame_scales(random_source *source, const cpumoe_matrix *matrix, size_t row, float scale);
+/* Makes the float scales among a matrix's arbitrary bytes finite and near `scale`. */
+void tame_scales(random_source *source, const cpumoe_matrix *matrix, float scale);
+
+/* A random permutation of `count` columns for each expert. */
+void random_orders(random_source *source, uint32_t *orders, size_t count, size_t experts);
 
 /* A layer with room for its matrices, and the memory that they point to. Must not be moved. */
 typedef struct {
     cpumoe_layer layer;
     cpumoe_matrix matrices[8];
     size_t matrix_count;
-    void *memory[32];
+    void *memory[64];
     size_t memory_count;
 } synthetic_layer;
 
@@ -35,6 +41,11 @@ typedef struct {
 cpumoe_matrix *add_matrix(synthetic_layer *to, random_source *source, cpumoe_format format,
                           size_t rows, size_t columns, size_t experts, bool affine);
 
+/* The same from a descriptor with no data. */
+cpumoe_matrix *add_matrix_like(synthetic_layer *to, random_source *source, cpumoe_matrix layout,
+                               size_t experts, bool affine);
+
+void *add_memory(synthetic_layer *to, size_t count, size_t each);
 float *add_floats(synthetic_layer *to, random_source *source, size_t count, float deviation);
 
 void free_synthetic_layer(synthetic_layer *self);

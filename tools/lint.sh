@@ -25,7 +25,7 @@ tidy_runs() {
     unit() {
         echo "$units/$1.c -- $common -DRUNG=$2 -DSIMD_HEADER=<simd/$3.h> ${*:4}"
     }
-    for file in small large grid floats rows quantize probes; do
+    for file in small large grid planar floats rows quantize probes; do
         unit "$file" avx2 avx2 "$avx2"
     done
     for file in bfloats amx_quantized amx_floats amx_probes; do

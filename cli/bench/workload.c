@@ -95,12 +95,11 @@ static void make_layer(workload *self, synthetic_layer *made, const preset *shap
 void make_preset_workload(workload *self, const preset *shape, cpumoe_format format, size_t experts,
                           size_t least_bytes)
 {
-    const cpumoe_format_info *sizes = cpumoe_format_describe(format);
-    const size_t each =
-        3 * shape->hidden * shape->width / sizes->block_weights * sizes->block_bytes;
+    const cpumoe_matrix flat = dense_matrix(format, 256, shape->hidden * shape->width / 256);
+    const size_t each = 3 * matrix_bytes(&flat);
 
     *self = (workload){.made = reference_allocate(MOST_LAYERS, sizeof *self->made)};
-    snprintf(self->dtype, sizeof self->dtype, "%s", sizes->name);
+    snprintf(self->dtype, sizeof self->dtype, "%s", format_name(format));
     if (!experts) {
         experts =
             size_max(size_min(shape->layer.experts, ((size_t)6 << 30) / each), shape->layer.top_k);
@@ -134,12 +133,12 @@ static void use_matrix(workload *self, const cpumoe_matrix *matrix, size_t exper
         snprintf(self->dtype + strlen(self->dtype), sizeof self->dtype - strlen(self->dtype),
                  "%s%s", self->dtype[0] ? "+" : "", format_name(matrix->format));
 
-    for (size_t expert = 0; expert < experts; expert++) {
-        const volatile uint8_t *first =
-            matrix->expert_data ? matrix->expert_data[expert]
-                                : (const uint8_t *)matrix->data + expert * matrix->expert_stride;
-        for (size_t offset = 0; offset < (matrix->rows - 1) * matrix->row_stride; offset += 4096)
-            (void)first[offset];
+    for (size_t n = 0; n < experts * PLANE_KINDS; n++) {
+        const cpumoe_plane plane = plane_of(matrix, n % PLANE_KINDS);
+        const size_t bytes = span_of(plane, plane_extent(matrix, n % PLANE_KINDS));
+
+        for (size_t offset = 0; offset < bytes; offset += 4096)
+            (void)((const volatile uint8_t *)row_address(plane, n / PLANE_KINDS, 0))[offset];
     }
 }
 
@@ -231,9 +230,10 @@ static void draw_routes(workload *self, const cpumoe_layer *layer, int32_t *ids,
     }
 }
 
-static double multiply_adds(const cpumoe_matrix *gate, const cpumoe_matrix *up)
+static double multiply_adds(const cpumoe_matrix *gate, const cpumoe_matrix *up,
+                            const cpumoe_matrix *down)
 {
-    return up ? (gate ? 3.0 : 2.0) * (double)(up->rows * up->columns) : 0;
+    return up ? (double)(((gate ? 2 : 1) * up->rows + down->columns) * up->columns) : 0;
 }
 
 void next_routes(workload *self, bench_call *call)
@@ -258,8 +258,9 @@ void next_routes(workload *self, bench_call *call)
     call->layer = layer;
     call->bytes = (double)(call->distinct_experts * expert_bytes(layer) + shared_bytes(layer));
     call->operations =
-        2 * ((double)routes * multiply_adds(layer->gate, layer->up) +
-             (double)call->batch.tokens * multiply_adds(layer->shared_gate, layer->shared_up));
+        2 * ((double)routes * multiply_adds(layer->gate, layer->up, layer->down) +
+             (double)call->batch.tokens *
+                 multiply_adds(layer->shared_gate, layer->shared_up, layer->shared_down));
     self->next_layer = (self->next_layer + 1) % self->layer_count;
     if (self->next_layer == 0)
         self->next_expert += call->distinct_experts;

@@ -17,6 +17,14 @@ typedef struct {
 /* Counts a case, and prints what it was if it failed. */
 void expect(checker *self, bool passed, const char *format, ...) PRINTF_LIKE(3);
 
+static inline bool coin(checker *self)
+{
+    return random_below(&self->random, 2);
+}
+
+/* A descriptor with no data. A planar format gets random groups, and GPTQ rows that it can take. */
+cpumoe_matrix random_layout(checker *self, cpumoe_format format, size_t rows, size_t columns);
+
 void check_products(checker *self, const cpumoe_format_info *format);
 void check_quantizer(checker *self);
 void check_conversions(checker *self);

@@ -14,9 +14,19 @@ enum {
     MOST_TOKENS = 14
 };
 
-static bool coin(checker *self)
+static const cpumoe_matrix *add_weights(checker *self, synthetic_layer *made, cpumoe_format format,
+                                        size_t rows, size_t columns, size_t experts, bool affine)
 {
-    return random_below(&self->random, 2);
+    cpumoe_matrix *matrix = add_matrix_like(
+        made, &self->random, random_layout(self, format, rows, columns), experts, affine);
+
+    if (format == CPUMOE_GPTQ ? coin(self) : !random_below(&self->random, 8)) {
+        uint32_t *orders = add_memory(made, experts * columns, sizeof *orders);
+
+        random_orders(&self->random, orders, columns, experts);
+        matrix->column_order = orders;
+    }
+    return matrix;
 }
 
 static void add_router(checker *self, synthetic_layer *made, size_t variant)
@@ -52,15 +62,19 @@ static void make_layer(checker *self, synthetic_layer *made, const cpumoe_format
                                         .experts = EXPERTS,
                                         .activation = (cpumoe_activation)(variant % ACTIVATIONS)}};
     layer->clamp = coin(self) ? 1 : 0;
-    layer->gate = gated ? add_matrix(made, random, other, width, HIDDEN, EXPERTS, affine) : NULL;
-    layer->up = add_matrix(made, random, format->format, width, HIDDEN, EXPERTS, affine);
-    layer->down = add_matrix(made, random, format->format, HIDDEN, width, EXPERTS, affine);
+    layer->interleaved = gated && variant % 3 == 1;
+    layer->gate = gated && !layer->interleaved
+                      ? add_weights(self, made, other, width, HIDDEN, EXPERTS, affine)
+                      : NULL;
+    layer->up = add_weights(self, made, format->format, width << layer->interleaved, HIDDEN,
+                            EXPERTS, affine);
+    layer->down = add_weights(self, made, format->format, HIDDEN, width, EXPERTS, affine);
     if (coin(self)) {
         layer->shared_clamp = coin(self) ? 0.5F : 0;
         layer->shared_gate =
-            gated ? add_matrix(made, random, format->format, width, HIDDEN, 1, affine) : NULL;
-        layer->shared_up = add_matrix(made, random, other, width, HIDDEN, 1, affine);
-        layer->shared_down = add_matrix(made, random, format->format, HIDDEN, width, 1, affine);
+            gated ? add_weights(self, made, format->format, width, HIDDEN, 1, affine) : NULL;
+        layer->shared_up = add_weights(self, made, other, width, HIDDEN, 1, affine);
+        layer->shared_down = add_weights(self, made, format->format, HIDDEN, width, 1, affine);
         layer->shared_router =
             coin(self) ? add_matrix(made, random, CPUMOE_F32, 1, HIDDEN, 1, false) : NULL;
     }

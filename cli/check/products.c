@@ -30,20 +30,22 @@ static bool within_bound(const checker *self, const cpumoe_matrix *matrix, const
                          const float *found, const float *wanted)
 {
     const bool on_tiles = strcmp(self->cpu.info->isa, "amx") == 0;
-    const bool rounds_inputs = matrix->format != CPUMOE_F32 &&
+    const bool rounds_inputs = cpumoe_format_describe(matrix->format)->block_bytes == 2 &&
                                (on_tiles || strcmp(self->cpu.info->isa, "avx512bf16") == 0);
-    const float share = (float)matrix->columns * 0x1p-23F + (rounds_inputs ? 0x1p-8F : 0);
+    const float share = (float)(matrix->columns + 1) * 0x1p-23F + (rounds_inputs ? 0x1p-8F : 0);
+    reference_weight *weights = reference_allocate(matrix->columns, sizeof *weights);
+    bool within = true;
 
     for (size_t row = 0; row < matrix->rows; row++) {
-        const uint8_t *weights = (const uint8_t *)matrix->data + row * matrix->row_stride;
         float magnitudes = 0;
 
+        reference_decode_row(matrix, 0, row, weights);
         for (size_t k = 0; k < matrix->columns; k++)
-            magnitudes += fabsf(reference_load(weights, matrix->format, k) * input[k]);
-        if (!(fabsf(found[row] - wanted[row]) <= share * magnitudes))
-            return false;
+            magnitudes += fabsf(weights[k].scale * input[k]);
+        within &= fabsf(found[row] - wanted[row]) <= share * magnitudes;
     }
-    return true;
+    free(weights);
+    return within;
 }
 
 static bool same_bytes(const void *a, const void *b, size_t count)
@@ -54,7 +56,8 @@ static bool same_bytes(const void *a, const void *b, size_t count)
 static void expect_tiles(checker *self, const cpumoe_matrix *matrix, size_t tokens)
 {
     const bool ran = strcmp(cpumoe_workspace_describe(self->cpu.workspace)->kernel, "amx") == 0;
-    const bool due = matrix->format == CPUMOE_F16
+    const bool due = matrix->transposed ? false
+                     : matrix->format == CPUMOE_F16
                          ? strstr(self->cpu.info->features, "amx-fp16") != NULL
                      : is_float(matrix->format) ? matrix->format == CPUMOE_BF16
                                                 : tokens >= 8;
@@ -100,20 +103,68 @@ static void compare(checker *self, const char *what, const cpumoe_matrix *matrix
     free(found);
 }
 
-/* Weights and inputs each lie against a guard page. */
+cpumoe_matrix random_layout(checker *self, cpumoe_format format, size_t rows, size_t columns)
+{
+    static const cpumoe_format floats[] = {CPUMOE_F32, CPUMOE_F16, CPUMOE_BF16};
+    static const size_t heights[] = {1, 4, 128, LONGEST_SIDE};
+    cpumoe_matrix matrix = dense_matrix(
+        format, format == CPUMOE_GPTQ ? round_up(size_max(rows, 16), 8) : rows, columns);
+
+    if (is_planar(format)) {
+        const size_t width = random_below(&self->random, 6);
+
+        matrix.group_columns = width == 5 ? columns : (size_t)32 << width;
+        matrix.group_rows = format == CPUMOE_FP8 ? heights[random_below(&self->random, 4)] : 1;
+        matrix.group_scale_format = floats[random_below(&self->random, 3)];
+        matrix.zeros_less_one = coin(self);
+    }
+    make_dense(&matrix);
+    return matrix;
+}
+
+/* Puts each plane against a guard page. */
+static void allocate_planes(cpumoe_matrix *matrix, guarded_memory memory[PLANE_KINDS], bool at_end)
+{
+    for (plane_kind kind = CODES; kind < PLANE_KINDS; kind++) {
+        cpumoe_plane plane = plane_of(matrix, kind);
+
+        memory[kind] = allocate_guarded(plane.expert_stride, at_end);
+        plane.data = memory[kind].data;
+        set_plane(matrix, kind, plane);
+    }
+}
+
+static void free_planes(guarded_memory memory[PLANE_KINDS])
+{
+    for (plane_kind kind = CODES; kind < PLANE_KINDS; kind++)
+        free_guarded(&memory[kind]);
+}
+
+static void check_matrix(checker *self, cpumoe_matrix matrix, size_t tokens, bool at_end)
+{
+    guarded_memory planes[PLANE_KINDS];
+    guarded_memory input = allocate_guarded(tokens * matrix.columns * sizeof(float), at_end);
+
+    allocate_planes(&matrix, planes, at_end);
+    random_weights(&self->random, &matrix, 1);
+    random_floats(&self->random, (float *)input.data, tokens * matrix.columns, 1);
+    compare(self, matrix.transposed ? "transposed" : "random", &matrix, (const float *)input.data,
+            tokens);
+    free_planes(planes);
+    free_guarded(&input);
+}
+
 static void check_shape(checker *self, cpumoe_format format, size_t rows, size_t columns,
                         size_t tokens, bool at_end)
 {
-    cpumoe_matrix matrix = dense_matrix(format, rows, columns);
-    guarded_memory weights = allocate_guarded(matrix.expert_stride, at_end);
-    guarded_memory input = allocate_guarded(tokens * columns * sizeof(float), at_end);
+    cpumoe_matrix matrix = random_layout(self, format, rows, columns);
 
-    matrix.data = weights.data;
-    random_weights(&self->random, &matrix, 1);
-    random_floats(&self->random, (float *)input.data, tokens * columns, 1);
-    compare(self, "random", &matrix, (const float *)input.data, tokens);
-    free_guarded(&weights);
-    free_guarded(&input);
+    check_matrix(self, matrix, tokens, at_end);
+    if (is_float_format(format) && rows >= 16) {
+        matrix.transposed = true;
+        make_dense(&matrix);
+        check_matrix(self, matrix, tokens, at_end);
+    }
 }
 
 /* Each row is one byte throughout, which reaches the largest codes and subscales of either sign.
@@ -125,17 +176,16 @@ static void check_extremes(checker *self, cpumoe_format format)
                                             0x0f, 0xf0, 0x55, 0x01, 0xfe, 0x3f, 0xc0, 0xf7};
     cpumoe_matrix matrix =
         dense_matrix(format, COUNT_OF(telling_bytes) + (self->quick ? 0 : 256), COLUMNS);
-    uint8_t *weights = reference_allocate(1, matrix.expert_stride);
+    guarded_memory planes[PLANE_KINDS];
     float input[TOKENS][COLUMNS];
     reference_weight decoded[COLUMNS];
 
-    matrix.data = weights;
-    for (size_t row = 0; row < matrix.rows; row++) {
-        memset(weights + row * matrix.row_stride,
-               row < COUNT_OF(telling_bytes) ? telling_bytes[row] : (uint8_t)row,
-               matrix.row_stride);
-        tame_scales(&self->random, &matrix, row, 1);
+    allocate_planes(&matrix, planes, true);
+    for (size_t i = 0; i < matrix.expert_stride; i++) {
+        const size_t row = matrix.transposed ? i % matrix.row_stride / 4 : i / matrix.row_stride;
+        planes[CODES].data[i] = row < COUNT_OF(telling_bytes) ? telling_bytes[row] : (uint8_t)row;
     }
+    tame_scales(&self->random, &matrix, 1);
     for (size_t t = 0; t < TOKENS; t++) {
         reference_decode_row(&matrix, 0, t, decoded);
         for (size_t k = 0; k < COLUMNS; k++) {
@@ -144,7 +194,7 @@ static void check_extremes(checker *self, cpumoe_format format)
         }
     }
     compare(self, "extreme codes", &matrix, (const float *)input, TOKENS);
-    free(weights);
+    free_planes(planes);
 }
 
 /* Every bit is random, so scales may be subnormal, huge, infinite or NaN. */
@@ -152,18 +202,19 @@ static void check_arbitrary_bytes(checker *self, const cpumoe_format_info *forma
 {
     enum { TOKENS = 8 };
     cpumoe_matrix matrix =
-        dense_matrix(format->format, self->quick ? 16 : 256, format->block_weights);
-    uint8_t *weights = reference_allocate(1, matrix.expert_stride);
+        random_layout(self, format->format, self->quick ? 16 : 256, format->block_weights);
+    guarded_memory planes[PLANE_KINDS];
     float input[TOKENS * 256];
 
-    matrix.data = weights;
-    for (size_t i = 0; i < matrix.expert_stride; i++)
-        weights[i] = (uint8_t)random_bits(&self->random);
+    allocate_planes(&matrix, planes, true);
+    for (plane_kind kind = CODES; kind < PLANE_KINDS; kind++)
+        for (size_t i = 0; i < plane_of(&matrix, kind).expert_stride; i++)
+            planes[kind].data[i] = (uint8_t)random_bits(&self->random);
     for (size_t t = 0; t < TOKENS; t++)
         random_floats(&self->random, input + t * matrix.columns, matrix.columns,
                       ldexpf(1, 36 * (int)t - 140));
     compare(self, "arbitrary bytes", &matrix, input, TOKENS);
-    free(weights);
+    free_planes(planes);
 }
 
 void check_products(checker *self, const cpumoe_format_info *format)

@@ -86,6 +86,15 @@ typedef enum cpumoe_format {
     CPUMOE_NVFP4 = 40,
     CPUMOE_Q1_0 = 41,
     CPUMOE_Q2_0 = 42,
+
+    /* The planar formats of safetensors files, whose scales lie apart from their codes. Nibbles
+     * come in order, the low one first. docs/formats.md has the layouts. */
+    CPUMOE_MXFP4_PLANAR = 256, /* E2M1 nibbles; an E8M0 scale for each 32 */
+    CPUMOE_NVFP4_PLANAR = 257, /* E2M1 nibbles; an E4M3 scale for each 16 */
+    CPUMOE_INT4 = 258,         /* nibbles, less 8; a float scale for each group */
+    CPUMOE_GPTQ = 259,         /* nibbles, less the group's zero; a float scale. Transposed */
+    CPUMOE_FP8 = 260,          /* E4M3 bytes; a float scale for each group of rows and columns */
+
     CPUMOE_FORMAT_RESERVED = 0x7fffffff /* keeps the type 32 bits wide */
 } cpumoe_format;
 
@@ -93,7 +102,7 @@ typedef struct cpumoe_format_info {
     cpumoe_format format;
     const char *name;     /* such as "Q4_K" */
     size_t block_weights; /* a row is a whole number of blocks; 1 for floats */
-    size_t block_bytes;
+    size_t block_bytes;   /* without the scales, in a planar format */
 } cpumoe_format_info;
 
 /* Lists the formats. Returns NULL past the last. */
@@ -187,6 +196,14 @@ CPUMOE_API const cpumoe_workspace_info *cpumoe_workspace_describe(cpumoe_workspa
 
 /* ---- Weights ----------------------------------------------------------------------------- */
 
+/* Where the scales or zeros of a planar format lie. The fields are those of cpumoe_matrix. */
+typedef struct cpumoe_plane {
+    const void *data;
+    size_t row_stride;
+    size_t expert_stride;
+    const void *const *expert_data;
+} cpumoe_plane;
+
 /* One matrix, or one for each expert: y[row] = dot(weights[row], x) * scale + bias[row]. */
 typedef struct cpumoe_matrix {
     size_t size;
@@ -203,6 +220,22 @@ typedef struct cpumoe_matrix {
     const void *bias;   /* [experts][rows], or NULL */
     size_t bias_stride; /* between experts */
     const float *scale; /* [experts], or NULL */
+
+    /* Planar formats. A side of a group is a power of two, with at least 32 columns, or else the
+     * whole side of the matrix. Default: 128. Only INT4, GPTQ and FP8 have a choice of columns, and
+     * only FP8 has groups of several rows. */
+    cpumoe_plane group_scales, group_zeros;
+    size_t group_columns, group_rows;
+    cpumoe_format group_scale_format; /* F32, F16 or BF16, where the scales are floats */
+    bool zeros_less_one;              /* GPTQ version 1: a zero is its nibble + 1, modulo 16 */
+
+    /* F32, F16 and BF16 may be stored as [columns][rows], and GPTQ always is. `row_stride` then
+     * lies between the rows as stored. Such a matrix needs at least 16 `rows`, and can't route. */
+    bool transposed;
+    bool reserved[2]; /* must be zero */
+
+    /* [experts][columns], or NULL: the input that each column multiplies. */
+    const uint32_t *column_order;
 } cpumoe_matrix;
 
 /* With a gate, an expert computes down(f(gate(x)) * up(x)); without, down(f(up(x))). */
@@ -246,7 +279,7 @@ typedef struct cpumoe_layer {
 
     bool weight_inputs; /* Llama 4: a route's weight multiplies the expert's input, not output */
     bool read_ahead;    /* the weights are mapped and may be on disk: ask for the routed experts */
-    bool reserved[1];   /* must be zero */
+    bool interleaved;   /* gpt-oss: no `gate`, as `up` has both, the gate's in its even rows */
 
     /* Expert parallelism: the routed matrices hold only `held_experts` experts (zero means the
      * rest), from `first_expert` on. Routes to the others are skipped. */

@@ -34,10 +34,10 @@ typedef struct cpumoe_model_info {
 
 typedef struct cpumoe_model cpumoe_model;
 
-/* Maps a GGUF file, or a split one by any of its parts. The files must not shrink while the model
- * is open. `options` may be NULL.
- * Errors: CPUMOE_SYSTEM_ERROR if a file can't be opened, CPUMOE_BAD_FILE, CPUMOE_UNSUPPORTED for
- * an unknown architecture or a file past our limits, CPUMOE_OUT_OF_MEMORY. */
+/* Maps a GGUF file, a split one by any of its parts, or a Hugging Face folder of safetensors files.
+ * The path is UTF-8 on Windows. The files must not shrink while the model is open. `options` may be
+ * NULL. Errors: CPUMOE_SYSTEM_ERROR if a file can't be opened, CPUMOE_BAD_FILE, CPUMOE_UNSUPPORTED
+ * for an unknown architecture or quantization or a file past our limits, CPUMOE_OUT_OF_MEMORY. */
 CPUMOE_API cpumoe_status cpumoe_model_open(const char *path, const cpumoe_model_options *options,
                                            cpumoe_model **model, cpumoe_error *error);
 
@@ -53,6 +53,12 @@ CPUMOE_API const cpumoe_model_info *cpumoe_model_describe(const cpumoe_model *mo
  * this layer's tensors or keys are at fault, which leaves the other layers usable. */
 CPUMOE_API cpumoe_status cpumoe_model_layer(const cpumoe_model *model, size_t index,
                                             const cpumoe_layer **layer, cpumoe_error *error);
+
+/* Any other linear layer, for cpumoe_linear, by its name without ".weight": "blk.0.attn_q" or
+ * "model.layers.0.self_attn.q_proj". Each call adds a descriptor to the model, so only one thread
+ * at a time may make it. Errors: those of cpumoe_model_layer, and CPUMOE_OUT_OF_MEMORY. */
+CPUMOE_API cpumoe_status cpumoe_model_matrix(cpumoe_model *model, const char *name,
+                                             const cpumoe_matrix **matrix, cpumoe_error *error);
 
 #ifdef __cplusplus
 }

@@ -21,6 +21,16 @@ void cm_describe_error(cpumoe_error *error, const char *format, ...)
     *error = fresh;
 }
 
+cpumoe_status cm_check_reserved(const void *bytes, size_t count, const char *name,
+                                cpumoe_error *error)
+{
+    for (size_t i = 0; i < count; i++)
+        if (((const uint8_t *)bytes)[i])
+            return FAIL(error, CPUMOE_UNSUPPORTED, "%s sets a field that cpumoe %s doesn't have",
+                        name, CPUMOE_VERSION);
+    return CPUMOE_OK;
+}
+
 cpumoe_status cm_read_descriptor(void *ours, size_t our_size, const void *theirs, const char *name,
                                  cpumoe_error *error)
 {
@@ -33,10 +43,8 @@ cpumoe_status cm_read_descriptor(void *ours, size_t our_size, const void *theirs
     if (size <= sizeof size || size > LARGEST_DESCRIPTOR || size % sizeof size)
         return FAIL(error, CPUMOE_BAD_ARGUMENT, "%s: size is %zu; set it to sizeof the struct",
                     name, size);
-    for (size_t i = our_size; i < size; i++)
-        if (((const uint8_t *)theirs)[i])
-            return FAIL(error, CPUMOE_UNSUPPORTED, "%s sets a field that cpumoe %s doesn't have",
-                        name, CPUMOE_VERSION);
+    if (size > our_size)
+        TRY(cm_check_reserved((const uint8_t *)theirs + our_size, size - our_size, name, error));
 
     memset(ours, 0, our_size);
     memcpy(ours, theirs, size_min(size, our_size));

@@ -22,3 +22,7 @@ void cm_describe_error(cpumoe_error *error, const char *format, ...) PRINTF_LIKE
 /* Copies a caller's descriptor, from an older or a newer header, into one of ours. */
 cpumoe_status cm_read_descriptor(void *ours, size_t our_size, const void *theirs, const char *name,
                                  cpumoe_error *error);
+
+/* A descriptor's reserved bytes may get a meaning later, so they must be zero now. */
+cpumoe_status cm_check_reserved(const void *bytes, size_t count, const char *name,
+                                cpumoe_error *error);

@@ -5,7 +5,8 @@
 #include <strings.h>
 
 /* The units that cmake/rungs.cmake compiles for a rung, by what the rung improves. */
-#define BETTER_DOT(X, name) X(small, name) X(large, name) X(grid, name) X(probes, name)
+#define BETTER_DOT(X, name) \
+    X(small, name) X(large, name) X(grid, name) X(planar, name) X(probes, name)
 #define EVERYTHING(X, name) BETTER_DOT(X, name) X(floats, name) X(rows, name) X(quantize, name)
 #define BETTER_GRID(X, name) X(grid, name)
 #define BFLOAT_DOT(X, name) X(bfloats, name) X(probes, name)
@@ -48,7 +49,7 @@ static const struct {
     const char *name;
     rung base;
     uint32_t adds;
-    void (*install[8])(kernel_table *table);
+    void (*install[9])(kernel_table *table);
 } ladder[RUNG_COUNT] = {LADDER(LIST_RUNG)};
 
 const char *cm_rung_name(rung which)

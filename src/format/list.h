@@ -41,8 +41,17 @@
     X(IQ3_XXS, iq3_xxs, 256, 98) \
     X(IQ3_S, iq3_s, 256, 110)
 
-#define QUANTIZED_FORMATS(X) SMALL_FORMATS(X) LARGE_FORMATS(X) GRID_FORMATS(X)
-#define ALL_FORMATS(X) FLOAT_FORMATS(X) QUANTIZED_FORMATS(X)
+/* Small blocks whose scales lie in a plane of their own. */
+#define PLANAR_FORMATS(X)                 \
+    X(MXFP4_PLANAR, mxfp4_planar, 32, 16) \
+    X(NVFP4_PLANAR, nvfp4_planar, 32, 16) \
+    X(INT4, int4, 32, 16)
+
+/* Planar, and stored a row to a lane. */
+#define TRANSPOSED_FORMATS(X) X(GPTQ, gptq, 32, 16)
+
+#define ROW_MAJOR_FORMATS(X) SMALL_FORMATS(X) LARGE_FORMATS(X) GRID_FORMATS(X) PLANAR_FORMATS(X)
+#define ALL_FORMATS(X) FLOAT_FORMATS(X) ROW_MAJOR_FORMATS(X) TRANSPOSED_FORMATS(X) X(FP8, fp8, 1, 1)
 
 /* A format's place in the list, which indexes tables. */
 typedef enum {

@@ -129,7 +129,7 @@ INLINE void multiply_on_tiles(const product *job, codec format, decoder decode)
         for (size_t column = 0; column < job->columns; column += BLOCK) {
             const size_t groups = groups_from(format, job, column);
 
-            decode_columns(decode, &out, job, tile_at(job, tile), column);
+            decode_columns(decode, &out, job, tile, column);
             make_values(format, &panel, groups, &values);
             for (size_t first = 0; first < job->tokens; first += TILE_ROWS) {
                 gather_tokens(&tokens, job, first, column);

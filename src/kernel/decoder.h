@@ -19,7 +19,11 @@ typedef struct {
     int scale_every; /* weights that share a small block's scale, or a subscale: 16, 32, or 0 */
     bool offset;     /* has an offset or minimums */
     int interleave;  /* see input_layout; 0 if the codes come in order */
+    int plane_bytes; /* planar formats: bytes of scales for each group, or FLOAT_SCALES */
+    bool transposed; /* a block is four stored rows, with a word for each lane */
 } scheme;
+
+enum { FLOAT_SCALES = -1 };
 
 typedef struct {
     words codes[8];     /* four weights in each */
@@ -43,6 +47,11 @@ INLINE void emit_scale(sink *out, floats scale)
 }
 
 /* ---- Reading ---- */
+
+/* Planar formats, once for each block: its scales in the low bytes; or its float scale and offset.
+ */
+INLINE words next_scale_bytes(sink *out);
+INLINE void next_float_scale(sink *out, weight_group *group);
 
 /* `count` words of each row, a multiple of four. */
 INLINE void load_many_columns(row_tile rows, size_t offset, size_t count, words *columns)
@@ -97,6 +106,24 @@ INLINE void load_nibbles(row_tile rows, size_t offset, words codes[8])
         codes[i] = low_nibbles(packed[i]);
         codes[i + 4] = high_nibbles(packed[i]);
     }
+}
+
+/* Words of eight nibbles in order. They come out as an interleave of 2. */
+INLINE void split_nibbles(const words packed[4], words codes[8])
+{
+    UNROLL
+    for (size_t i = 0; i < 4; i++) {
+        codes[2 * i] = low_nibbles(packed[i]);
+        codes[2 * i + 1] = high_nibbles(packed[i]);
+    }
+}
+
+INLINE void load_ordered_nibbles(row_tile rows, words codes[8])
+{
+    words packed[4];
+
+    load_columns(rows, 0, packed);
+    split_nibbles(packed, codes);
 }
 
 /* Replaces each code, 0 to 15, by its entry in `table`. */

@@ -27,7 +27,7 @@ INLINE void accumulate_directly(float_scheme format, direct_tile *tile, size_t t
 
     UNROLL
     for (size_t first = 0; first < vectors_for(tokens); first += together) {
-        words weights[4][2];
+        words weights[4][4];
 
         UNROLL
         for (size_t j = 0; j < together; j++)

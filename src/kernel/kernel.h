@@ -14,8 +14,7 @@ enum {
     WIDEST_TILE = 16,   /* every kernel's tile_rows divides this */
     FLOAT_PADDING = 32, /* rows of floats are padded with zeros to a multiple of this */
     MOST_TOKENS = 48,   /* in one product */
-
-    MOST_ROWS = 256 /* in one product */
+    MOST_ROWS = 256     /* in one product */
 };
 
 /* ---- Inputs ---- */
@@ -52,13 +51,25 @@ typedef struct {
 
 /* ---- Products ---- */
 
+/* A planar format's scales and zeros, from the product's first row on. */
+typedef struct {
+    const uint8_t *scales, *zeros;
+    size_t scale_stride, zero_stride;
+    const uint8_t *scales_end;               /* a kernel may read all that lies before it */
+    const uint8_t *next_scales, *next_zeros; /* only prefetched */
+    cpumoe_format scale_format;
+    uint8_t column_shift, row_shift; /* a group's sides, as powers of two */
+    uint8_t zero_bias;
+    size_t rows_before; /* the first row's place in its group */
+} group_planes;
+
 /* output[token * output_stride + row] = weights[row] . inputs[token]
  *
  * A kernel reads no byte outside the rows, and writes only these outputs. Each output depends on
  * its row and token alone. */
 typedef struct {
     const uint8_t *weights;
-    size_t row_stride;   /* may be zero */
+    size_t row_stride;   /* between the rows as stored; may be zero unless transposed */
     size_t rows;         /* a multiple of tile_rows, up to MOST_ROWS */
     size_t columns;      /* whole blocks */
     const uint8_t *next; /* the weights of the product that will follow; only prefetched */
@@ -67,6 +78,7 @@ typedef struct {
     size_t tokens; /* 1 to MOST_TOKENS */
     float *output;
     size_t output_stride; /* in floats */
+    const group_planes *planes;
 } product;
 
 typedef struct product_kernel {
@@ -134,6 +146,7 @@ typedef struct {
     product_kernel products[FORMAT_COUNT];
     product_kernel few_tokens[FORMAT_COUNT];  /* see fewest_tokens */
     product_kernel exact[FLOAT_FORMAT_COUNT]; /* unfused, for routers */
+    product_kernel transposed[FLOAT_FORMAT_COUNT];
     row_kernels rows;
     quantizers quantize;
     probes probe;

@@ -15,14 +15,12 @@ INLINE void multiply_directly(const product *job, codec format, decoder decode, 
     sink out = {.format = format, .ahead = start_prefetcher(job, 0), .tokens = tokens};
 
     for (size_t tile = 0; tile < tile_count(job); tile++) {
-        const row_tile rows = tile_at(job, tile);
-
         FOR_EACH_TOKEN (t, &out) {
             out.totals[t] = splat_float(0);
             out.inputs[t] = job->inputs[t];
         }
         for (size_t column = 0; column < job->columns; column += BLOCK) {
-            decode_columns(decode, &out, job, rows, column);
+            decode_columns(decode, &out, job, tile, column);
             FOR_EACH_TOKEN (t, &out)
                 out.inputs[t]++;
         }
@@ -42,7 +40,6 @@ typedef struct {
     const weight_panel *panels;
     const input_block *inputs[TILE_TOKENS];
     size_t tokens; /* a constant */
-
 } register_tile;
 
 /* Adds the run that begins at word `start` of a group to `sums`, or with `first` replaces them. */
@@ -118,6 +115,16 @@ INLINE void multiply_panels(codec format, const product *job, const weight_panel
     }
 }
 
+INLINE void multiply_all_tokens(codec format, const product *job, const weight_panel *panels,
+                                size_t column, floats (*totals)[2])
+{
+    size_t token = 0;
+
+    multiply_panels(format, job, panels, column, TILE_TOKENS, &token, totals);
+    multiply_panels(format, job, panels, column, 2, &token, totals);
+    multiply_panels(format, job, panels, column, 1, &token, totals);
+}
+
 INLINE void multiply_many_tokens(const product *job, codec format, decoder decode)
 {
     sink out = {.format = format, .ahead = start_prefetcher(job, job->row_stride)};
@@ -130,16 +137,12 @@ INLINE void multiply_many_tokens(const product *job, codec format, decoder decod
         for (size_t token = 0; token < job->tokens; token++)
             totals[token][0] = totals[token][1] = splat_float(0);
         for (size_t column = 0; column < job->columns; column += BLOCK) {
-            size_t token = 0;
-
             NO_UNROLL
             for (size_t i = 0; i < 2; i++) {
                 out.panel = &panels[i];
-                decode_columns(decode, &out, job, tile_at(job, pair[i]), column);
+                decode_columns(decode, &out, job, pair[i], column);
             }
-            multiply_panels(format, job, panels, column, TILE_TOKENS, &token, totals);
-            multiply_panels(format, job, panels, column, 2, &token, totals);
-            multiply_panels(format, job, panels, column, 1, &token, totals);
+            multiply_all_tokens(format, job, panels, column, totals);
         }
         for (size_t token = 0; token < job->tokens; token++) {
             store_floats(tile_output(job, token, pair[0]), totals[token][0]);

@@ -2,8 +2,8 @@
  * into a panel, which stays in L1 while the tokens pass over it. */
 #pragma once
 
+#include "kernel/scales.h"
 #include "kernel/steps.h"
-#include "kernel/streams.h"
 
 /* 256 columns of a tile, decoded. */
 typedef struct {
@@ -19,6 +19,12 @@ struct sink {
     codec format;
     size_t first_group; /* of the block being decoded, within its 256 columns */
     prefetcher ahead;
+
+    /* Planar formats: where those 256 columns are, and the scales last read. */
+    const product *job;
+    size_t tile, column;
+    words scale_bytes;
+    floats scale, offset;
 
     size_t tokens; /* a constant: 0 for the panel */
     weight_panel *panel;
@@ -79,7 +85,6 @@ INLINE void emit_group(sink *out, int index, const weight_group *group)
     const size_t place = out->first_group + index, lanes = (LANES + 7) / 8;
 
     /* The eight groups share the prefetches for their 256 columns. */
-
     if (place * lanes < LANES)
         prefetch_lanes(&out->ahead, place * lanes, lanes, panel_bytes(out->format));
     if (!out->tokens)
@@ -102,6 +107,44 @@ INLINE void emit_scale_and_minimums(sink *out, floats scale, floats minimum_scal
     }
 }
 
+/* Where a column's scale lies in its row of the plane. */
+INLINE size_t scale_offset(const sink *out, size_t column)
+{
+    const group_planes *planes = out->job->planes;
+
+    if (out->format.scheme.plane_bytes == FLOAT_SCALES)
+        return (column >> planes->column_shift) * float_bytes(planes->scale_format);
+    return column / GROUP * out->format.scheme.plane_bytes;
+}
+
+INLINE words next_scale_bytes(sink *out)
+{
+    const int each = out->format.scheme.plane_bytes;
+
+    if (out->first_group * each % 4)
+        return out->scale_bytes >>= 8 * each;
+    return out->scale_bytes = load_scale_word(
+               out->job, out->tile, scale_offset(out, out->column + GROUP * out->first_group));
+}
+
+INLINE void next_float_scale(sink *out, weight_group *group)
+{
+    const group_planes *planes = out->job->planes;
+    const size_t column = out->column + GROUP * out->first_group;
+    const size_t index = column >> planes->column_shift;
+    const bool changes = !out->first_group || index << planes->column_shift == column;
+
+    if (changes && out->format.scheme.transposed) {
+        out->scale = load_transposed_scales(planes, out->tile, index);
+        out->offset = out->scale * -to_floats(load_transposed_zeros(planes, out->tile, index));
+    } else if (changes) {
+        out->scale = float_in_word(load_scale_word(out->job, out->tile, scale_offset(out, column)),
+                                   planes->scale_format);
+    }
+    group->scales[0] = out->scale;
+    group->offset = out->offset;
+}
+
 /* The groups in the 256 columns from `column` on: fewer than eight only at the end of a row. */
 INLINE size_t groups_from(codec format, const product *job, size_t column)
 {
@@ -113,17 +156,32 @@ INLINE void decode_block(decoder decode, sink *out, row_tile *rows)
     /* Or gcc works out every address in a block ahead of the loop, and spills them all. */
     __asm__("" : "+r"(rows->at), "+r"(rows->stride));
     decode(*rows, out);
-    rows->at += out->format.block_bytes;
+    rows->at += out->format.scheme.transposed ? 4 * rows->stride : out->format.block_bytes;
     out->first_group += out->format.block_weights / GROUP;
 }
 
-INLINE void decode_columns(decoder decode, sink *out, const product *job, row_tile rows,
+INLINE row_tile columns_of_tile(codec format, const product *job, size_t tile, size_t column)
+{
+    if (format.scheme.transposed)
+        return (row_tile){job->weights + column / 8 * job->row_stride + tile * VECTOR_BYTES,
+                          job->row_stride};
+
+    const row_tile rows = tile_at(job, tile);
+    return (row_tile){rows.at + column / BLOCK * panel_bytes(format), rows.stride};
+}
+
+INLINE void decode_columns(decoder decode, sink *out, const product *job, size_t tile,
                            size_t column)
 {
     const size_t groups = groups_from(out->format, job, column);
+    row_tile rows = columns_of_tile(out->format, job, tile, column);
 
-    rows.at += column / BLOCK * panel_bytes(out->format);
+    out->job = job;
+    out->tile = tile;
+    out->column = column;
     out->first_group = 0;
+    if (out->format.scheme.plane_bytes && !out->format.scheme.transposed)
+        prefetch_scales(job, tile, scale_offset(out, column));
     if (out->tokens == 1 && groups == 8) {
         UNROLL
         for (size_t done = 0; done < BLOCK; done += out->format.block_weights)

@@ -8,7 +8,6 @@
 typedef struct {
     scheme scheme;
     size_t block_weights, block_bytes;
-
 } codec;
 
 #define CODEC(name, block_weights, block_bytes) ((codec){name##_scheme, block_weights, block_bytes})

@@ -40,7 +40,7 @@ NO_INLINE void order_outputs(const product *job)
             transpose_quads(by_tile + tile);
         }
         for (size_t rest = tile; rest < tiles; rest++)
-            by_tile[rest] = pin(load_words(output + rest * LANES));
+            by_tile[rest] = load_words(output + rest * LANES);
 
         for (size_t first = 0; first < tile; first += 4) {
             UNROLL

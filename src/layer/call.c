@@ -29,8 +29,13 @@ static cpumoe_status bind_experts(layer_call *call, const cpumoe_context *contex
     if (kind == ROUTED)
         call->hidden = bound->up.is.columns;
 
-    const size_t width = bound->up.is.rows;
-    TRY(expect_shape(&bound->up, name[1], width, call->hidden, error));
+    bound->interleaved = kind == ROUTED && call->layer.interleaved;
+    if (bound->interleaved && (given[0] || bound->up.is.rows % 2))
+        return FAIL(error, CPUMOE_BAD_ARGUMENT,
+                    "an interleaved layer needs an even number of rows in up, and no gate");
+
+    const size_t width = bound->up.is.rows >> bound->interleaved;
+    TRY(expect_shape(&bound->up, name[1], bound->up.is.rows, call->hidden, error));
     TRY(cm_bind_matrix(&bound->down, context, given[2], name[2], count, false, error));
     TRY(expect_shape(&bound->down, name[2], call->hidden, width, error));
     if (given[0]) {

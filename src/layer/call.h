@@ -9,6 +9,7 @@ enum { ROUTED, SHARED, EXPERT_KINDS };
 typedef struct {
     matrix gate, up, down;
     float clamp;
+    bool interleaved;
 } expert_weights;
 
 typedef struct {

@@ -4,7 +4,6 @@
 #include "base/error.h"
 #include "base/float_mode.h"
 #include "dispatch/ladder.h"
-#include "format/format.h"
 #include "layer/products.h"
 #include "layer/router.h"
 #include "os/system.h"
@@ -23,12 +22,19 @@ static array carve_rows(carver *from, size_t count, input_layout layout, size_t 
     return (array){carve(from, count, stride), stride, CPUMOE_F32};
 }
 
-static const prepared_rows *carve_input(layer_plan *plan, carver *from, const matrix *reader)
+/* A matrix with a column order gets `ordered`, with a row for each route. Others share their rows.
+ */
+static const prepared_rows *carve_input(layer_plan *plan, carver *from, const matrix *reader,
+                                        prepared_rows *ordered, size_t routes)
 {
     if (!is_present(reader))
         return NULL;
 
     const input_layout layout = reader->kernel->layout;
+    if (reader->is.column_order) {
+        *ordered = (prepared_rows){layout, carve_rows(from, routes, layout, reader->is.columns)};
+        return ordered;
+    }
     for (size_t i = 0; i < plan->input_count; i++)
         if (memcmp(&plan->inputs[i].layout, &layout, sizeof layout) == 0)
             return &plan->inputs[i];
@@ -43,6 +49,7 @@ static void carve_experts(layer_plan *plan, carver *from, int kind)
     const expert_weights *weights = &call->experts[kind];
     const size_t count = kind == ROUTED ? call->layer.held_experts : 1;
     const size_t slots = kind == ROUTED ? call->slots : 1, routes = plan->tokens * slots;
+    const size_t width = weights->down.is.columns;
     const input_layout layout = weights->down.kernel->layout, floats = {.kind = INPUT_F32};
     expert_plan *experts = &plan->experts[kind];
 
@@ -51,12 +58,23 @@ static void carve_experts(layer_plan *plan, carver *from, int kind)
     experts->weight_inputs = kind == ROUTED && call->layer.weight_inputs;
     cm_carve_grouping(&experts->sorted, from, routes, size_min(routes, count), count);
     experts->route_weights = carve(from, padded_rows(routes), sizeof(float));
-    experts->gate_input = carve_input(plan, from, &weights->gate);
-    experts->up_input = carve_input(plan, from, &weights->up);
-    experts->activated = carve_rows(from, routes, floats, weights->up.is.rows);
-    experts->down_input = (prepared_rows){
-        layout, layout.kind == INPUT_F32 ? experts->activated
-                                         : carve_rows(from, routes, layout, weights->up.is.rows)};
+    experts->gate_input = carve_input(plan, from, &weights->gate, &experts->ordered[0], routes);
+    experts->up_input = carve_input(plan, from, &weights->up, &experts->ordered[1], routes);
+    experts->activated = carve_rows(from, routes, floats, width);
+    experts->down_input =
+        (prepared_rows){layout, layout.kind == INPUT_F32 ? experts->activated
+                                                         : carve_rows(from, routes, layout, width)};
+}
+
+/* Enough columns for any matrix with a column order; 0 if there is none. */
+static size_t longest_order(const layer_call *call)
+{
+    size_t longest = 0;
+
+    for (const expert_weights *each = call->experts; each < call->experts + EXPERT_KINDS; each++)
+        if (each->gate.is.column_order || each->up.is.column_order || each->down.is.column_order)
+            longest = size_max(longest, size_max(call->hidden, each->down.is.columns));
+    return longest;
 }
 
 static void lay_out(void *argument, carver *from)
@@ -74,6 +92,7 @@ static void lay_out(void *argument, carver *from)
         carve_experts(plan, from, SHARED);
     plan->widened = carve_scratch(
         from, plan->workspace, call->input.format == CPUMOE_F32 ? 0 : call->hidden * sizeof(float));
+    plan->ordered = carve_scratch(from, plan->workspace, longest_order(call) * sizeof(float));
     plan->products = carve_scratch(from, plan->workspace,
                                    2 * size_min(routes, MOST_TOKENS) * MOST_ROWS * sizeof(float));
     plan->sums = carve_scratch(from, plan->workspace,
@@ -147,11 +166,13 @@ static void read_ahead(const expert_plan *routed)
     const matrix *matrices[] = {&routed->weights->gate, &routed->weights->up,
                                 &routed->weights->down};
 
-    for (size_t m = 0; m < COUNT_OF(matrices); m++) {
-        const matrix *weights = matrices[m];
-        for (size_t i = 0; is_present(weights) && i < routed->sorted.group_count; i++) {
-            const uint8_t *start = row_address(&weights->is, routed->sorted.groups[i].expert, 0);
-            const size_t bytes = rows_span(&weights->is, weights->is.rows);
+    for (size_t n = 0; n < PLANE_KINDS * COUNT_OF(matrices); n++) {
+        const matrix *weights = matrices[n / PLANE_KINDS];
+        const cpumoe_plane plane = plane_of(&weights->is, n % PLANE_KINDS);
+        const size_t bytes = span_of(plane, weights->extents[n % PLANE_KINDS]);
+
+        for (size_t i = 0; bytes && i < routed->sorted.group_count; i++) {
+            const uint8_t *start = row_address(plane, routed->sorted.groups[i].expert, 0);
             if (!cm_is_resident(start + bytes / 2))
                 cm_read_ahead(start, bytes);
         }
@@ -193,15 +214,22 @@ static void run_stages(cpumoe_workspace *workspace, layer_plan *plan)
     }
 
     const size_t workers = cm_workers_for(workspace, size_multiply(activations, hidden));
-    for (int kind = 0; kind < EXPERT_KINDS && plan->experts[kind].weights; kind++)
+    for (int kind = 0; kind < EXPERT_KINDS && plan->experts[kind].weights; kind++) {
+        const expert_weights *weights = plan->experts[kind].weights;
+        const bool in_pairs = plan->tokens > 1 || weights->interleaved || weights->up.is.transposed;
+
         plan->experts[kind].split =
-            split_rows(workspace->context, plan->experts[kind].weights->up.is.rows,
-                       slab_size(rows, workers * GATE_UP_TASKS_PER_WORKER, plan->tokens));
+            split_rows(workspace->context, weights->up.is.rows,
+                       slab_size(rows, workers * GATE_UP_TASKS_PER_WORKER, in_pairs));
+    }
     if (is_logged(&workspace->context->log, CPUMOE_LOG_DEBUG))
         log_plan(plan, workers);
 
     cm_run_stage(workspace, cm_workers_for(workspace, plan->tokens * hidden * COST_OF_PREPARING),
                  plan->tokens, cm_prepare_token, plan);
+    if (longest_order(plan->call))
+        cm_run_stage(workspace, cm_workers_for(workspace, positions * hidden * COST_OF_PREPARING),
+                     positions, cm_prepare_ordered, plan);
     cm_run_stage(workspace, workers, cm_gate_up_tasks(plan), cm_gate_up_task, plan);
     cm_run_stage(workspace, cm_workers_for(workspace, activations * COST_OF_PREPARING), positions,
                  cm_prepare_activated, plan);
@@ -212,7 +240,7 @@ cpumoe_status cm_forward(cpumoe_workspace *workspace, const layer_call *call, cp
 {
     const cpumoe_context *context = workspace->context;
     const size_t down_rows =
-        slab_size(call->hidden, context->options.threads * DOWN_TASKS_PER_WORKER, call->tokens);
+        slab_size(call->hidden, context->options.threads * DOWN_TASKS_PER_WORKER, call->tokens > 1);
 
     /* No slice is larger than the first, so only the first can run out of memory. */
     for (size_t done = 0; done < call->tokens;) {

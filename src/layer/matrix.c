@@ -1,9 +1,6 @@
 #include "layer/matrix.h"
 
 #include "base/error.h"
-#include "format/format.h"
-
-#include <string.h>
 
 cpumoe_status cm_check_expert_count(size_t experts, cpumoe_error *error)
 {
@@ -32,30 +29,75 @@ static cpumoe_status check_shape(matrix *bound, const char *name, cpumoe_error *
     return CPUMOE_OK;
 }
 
-static cpumoe_status check_memory(matrix *bound, const char *name, size_t experts,
-                                  cpumoe_error *error)
+static cpumoe_status check_group_side(size_t *side, size_t least, size_t whole, const char *name,
+                                      const char *field, cpumoe_error *error)
+{
+    *side = *side ? *side : 128;
+    if (*side < whole && (*side < least || *side & (*side - 1)))
+        return FAIL(error, CPUMOE_UNSUPPORTED,
+                    "%s: %s is %zu; expected a power of two from %zu, or %zu for one group", name,
+                    field, *side, least, whole);
+    *side = size_min(*side, size_max(whole, least));
+    return CPUMOE_OK;
+}
+
+static cpumoe_status check_layout(matrix *bound, const char *name, cpumoe_error *error)
 {
     cpumoe_matrix *is = &bound->is;
-    const size_t length = row_bytes(bound->format, is->columns);
 
-    if (!is->row_stride)
-        is->row_stride = length;
-    if (!is->expert_stride)
-        is->expert_stride = size_multiply(is->rows, is->row_stride);
-    if (!is->bias_stride)
-        is->bias_stride = is->rows * float_bytes(is->bias_format);
+    TRY(cm_check_reserved(is->reserved, sizeof is->reserved, name, error));
+    is->transposed |= is->format == CPUMOE_GPTQ;
+    if (is->transposed && !is_float_format(is->format) && is->format != CPUMOE_GPTQ)
+        return FAIL(error, CPUMOE_UNSUPPORTED, "%s: %s can't be transposed", name,
+                    bound->format->name);
+    if (is->transposed && (is->rows < WIDEST_TILE || (is->format == CPUMOE_GPTQ && is->rows % 8)))
+        return FAIL(error, CPUMOE_UNSUPPORTED,
+                    "%s: %zu rows; a transposed matrix needs %d or more, and GPTQ a multiple of 8",
+                    name, is->rows, WIDEST_TILE);
+    if (is->format == CPUMOE_FP8)
+        TRY(check_group_side(&is->group_rows, 1, is->rows, name, "group_rows", error));
+    else
+        is->group_rows = 1;
+    if (!has_float_scales(is->format)) {
+        is->group_columns = GROUP;
+        return CPUMOE_OK;
+    }
+    if (!is_float_format(is->group_scale_format))
+        return FAIL(error, CPUMOE_BAD_ARGUMENT, "%s: the groups' scales must be F32, F16 or BF16",
+                    name);
+    return check_group_side(&is->group_columns, GROUP, is->columns, name, "group_columns", error);
+}
 
-    if (is->row_stride < length)
-        return FAIL(error, CPUMOE_BAD_ARGUMENT, "%s: row_stride is %zu, but a row takes %zu bytes",
-                    name, is->row_stride, length);
-    if (size_add(size_multiply(experts, size_max(is->expert_stride, is->bias_stride)),
-                 size_multiply(is->rows, is->row_stride)) > PTRDIFF_MAX)
+static cpumoe_status check_plane(matrix *bound, plane_kind kind, const char *name, size_t experts,
+                                 cpumoe_error *error)
+{
+    static const char *const prefixes[] = {"", "group_scales.", "group_zeros."};
+    const char *prefix = prefixes[kind];
+    const extent held = bound->extents[kind] = plane_extent(&bound->is, kind);
+    cpumoe_plane plane = plane_of(&bound->is, kind);
+
+    if (!held.rows)
+        return CPUMOE_OK;
+    if (!plane.row_stride)
+        plane.row_stride = held.row_bytes;
+    if (!plane.expert_stride)
+        plane.expert_stride = size_multiply(held.rows, plane.row_stride);
+    set_plane(&bound->is, kind, plane);
+
+    if (plane.row_stride < held.row_bytes)
+        return FAIL(error, CPUMOE_BAD_ARGUMENT,
+                    "%s: %srow_stride is %zu, but a row takes %zu bytes", name, prefix,
+                    plane.row_stride, held.row_bytes);
+    if (size_add(size_multiply(experts, size_max(plane.expert_stride, bound->is.bias_stride)),
+                 size_multiply(held.rows, plane.row_stride)) > PTRDIFF_MAX)
         return FAIL(error, CPUMOE_BAD_ARGUMENT, "%s: its strides span more than all memory", name);
-    if (!is->data == !is->expert_data)
-        return FAIL(error, CPUMOE_BAD_ARGUMENT, "%s: set one of data and expert_data", name);
-    for (size_t i = 0; is->expert_data && i < experts; i++)
-        if (!is->expert_data[i])
-            return FAIL(error, CPUMOE_BAD_ARGUMENT, "%s: expert_data[%zu] is NULL", name, i);
+    if (!plane.data == !plane.expert_data)
+        return FAIL(error, CPUMOE_BAD_ARGUMENT, "%s: set one of %sdata and expert_data", name,
+                    prefix);
+    for (size_t i = 0; plane.expert_data && i < experts; i++)
+        if (!plane.expert_data[i])
+            return FAIL(error, CPUMOE_BAD_ARGUMENT, "%s: %sexpert_data[%zu] is NULL", name, prefix,
+                        i);
     return CPUMOE_OK;
 }
 
@@ -65,88 +107,20 @@ cpumoe_status cm_bind_matrix(matrix *bound, const cpumoe_context *context,
 {
     TRY(cm_read_descriptor(&bound->is, sizeof bound->is, given, name, error));
     TRY(check_shape(bound, name, error));
-    TRY(check_memory(bound, name, experts, error));
+    TRY(check_layout(bound, name, error));
+    if (!bound->is.bias_stride)
+        bound->is.bias_stride = bound->is.rows * float_bytes(bound->is.bias_format);
+    for (plane_kind kind = CODES; kind < PLANE_KINDS; kind++)
+        TRY(check_plane(bound, kind, name, experts, error));
 
     const kernel_table *kernels = &context->kernels;
     const size_t index = cm_format_index(bound->is.format);
-    bound->kernel =
-        exact && index < FLOAT_FORMAT_COUNT ? &kernels->exact[index] : &kernels->products[index];
+    if (exact && (bound->is.format == CPUMOE_FP8 || bound->is.transposed))
+        return FAIL(error, CPUMOE_UNSUPPORTED, "%s can't be FP8 or transposed", name);
+    bound->kernel = index >= FLOAT_FORMAT_COUNT ? &kernels->products[index]
+                    : exact                     ? &kernels->exact[index]
+                    : bound->is.transposed      ? &kernels->transposed[index]
+                                                : &kernels->products[index];
     bound->few_tokens = &kernels->few_tokens[index];
     return CPUMOE_OK;
-}
-
-/* Rows that don't fill a tile, which happens only at the end of a matrix. The tile moves back over
- * rows already done, or in a matrix too small for that, holds one row in every lane. */
-static void multiply_last_rows(const product_kernel *kernel, slab rows, product job)
-{
-    float tile[MOST_TOKENS][WIDEST_TILE];
-    float *const results = job.output;
-    const size_t stride = job.output_stride, end = rows.first + rows.count;
-    const bool overlap = end >= kernel->tile_rows;
-    const size_t taken = overlap ? rows.count : 1;
-
-    job.rows = kernel->tile_rows;
-    job.row_stride = overlap ? job.row_stride : 0;
-    job.output = (float *)tile;
-    job.output_stride = WIDEST_TILE;
-    for (size_t done = 0; done < rows.count; done += taken) {
-        job.weights = slab_weights(
-            (slab){rows.of, rows.expert, overlap ? end - job.rows : rows.first + done, 0});
-        kernel->run(&job);
-        for (size_t t = 0; t < job.tokens; t++)
-            memcpy(results + t * stride + done, &tile[t][job.rows - taken], taken * sizeof(float));
-    }
-}
-
-static void scale_and_bias(const row_kernels *kernels, slab rows, const token_chunk *tokens,
-                           float *results)
-{
-    const cpumoe_matrix *is = &rows.of->is;
-    const size_t stride = padded_rows(rows.count);
-    const float scale = is->scale ? is->scale[rows.expert] : 1;
-    float bias[MOST_ROWS];
-
-    if (is->bias) {
-        const uint8_t *experts = (const uint8_t *)is->bias + rows.expert * is->bias_stride;
-        kernels->widen(bias, experts + rows.first * float_bytes(is->bias_format), is->bias_format,
-                       rows.count);
-        memset(bias + rows.count, 0, (stride - rows.count) * sizeof(float));
-    }
-    for (size_t t = 0; t < tokens->count; t++)
-        kernels->scale_and_shift(results + t * stride,
-                                 tokens->factors ? scale * tokens->factors[t] : scale,
-                                 is->bias ? bias : NULL, stride);
-}
-
-void cm_multiply(const cpumoe_context *context, slab rows, const token_chunk *tokens,
-                 float *results, slab next, worker *self)
-{
-    const matrix *weights = rows.of;
-    const product_kernel *kernel =
-        tokens->count < weights->kernel->fewest_tokens ? weights->few_tokens : weights->kernel;
-    product job = {.weights = slab_weights(rows),
-                   .row_stride = weights->is.row_stride,
-                   .rows = rows.count & -(size_t)kernel->tile_rows,
-                   .columns = weights->is.columns,
-                   .next = slab_weights(next),
-                   .next_bytes = next.count * next.of->is.row_stride,
-                   .inputs = tokens->inputs,
-                   .tokens = tokens->count,
-                   .output = results,
-                   .output_stride = padded_rows(rows.count)};
-
-    self->rungs |= 1U << kernel->rung;
-    for (size_t t = 0; rows.count < job.output_stride && t < job.tokens; t++)
-        memset(results + t * job.output_stride + rows.count, 0,
-               (job.output_stride - rows.count) * sizeof(float));
-    if (job.rows)
-        kernel->run(&job);
-    if (job.rows < rows.count) {
-        job.output += job.rows;
-        multiply_last_rows(
-            kernel, (slab){weights, rows.expert, rows.first + job.rows, rows.count - job.rows},
-            job);
-    }
-    if (weights->is.scale || weights->is.bias || tokens->factors)
-        scale_and_bias(&context->kernels.rows, rows, tokens, results);
 }

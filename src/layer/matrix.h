@@ -1,12 +1,13 @@
 /* A caller's matrix, checked and bound to a kernel; and products with any range of its rows. */
 #pragma once
 
-#include "format/format.h"
+#include "format/planes.h"
 #include "runtime/workspace.h"
 
 typedef struct {
-    cpumoe_matrix is; /* with its strides filled in; no rows if the matrix is absent */
+    cpumoe_matrix is; /* with its defaults filled in; no rows if the matrix is absent */
     const cpumoe_format_info *format;
+    extent extents[PLANE_KINDS];
     const product_kernel *kernel, *few_tokens;
 } matrix;
 
@@ -29,10 +30,9 @@ static inline size_t padded_rows(size_t rows)
     return round_up(rows, WIDEST_TILE);
 }
 
-static inline const uint8_t *slab_weights(slab rows)
-{
-    return row_address(&rows.of->is, rows.expert, rows.first);
-}
+/* A row of inputs in the order of an expert's columns: in `spare`, unless it already is. */
+const float *cm_order_inputs(const matrix *reader, size_t expert, const float *values,
+                             float *spare);
 
 /* Up to MOST_TOKENS inputs in the kernel's layout. `factors`, if any, multiply the products. */
 typedef struct {
@@ -51,10 +51,10 @@ static inline size_t chunk_size(size_t tokens)
     return tokens <= MOST_TOKENS ? tokens : divide_up(tokens, divide_up(tokens, MOST_TOKENS));
 }
 
-/* A slab size that gives about `tasks` slabs from `rows` rows in all. With several tokens, kernels
- * work on two tiles at a time. */
-static inline size_t slab_size(size_t rows, size_t tasks, size_t tokens)
+/* A slab size that gives about `tasks` slabs from `rows` rows in all. Tiles come `in_pairs` where a
+ * kernel takes two at a time, as with several tokens, or where two rows make one output. */
+static inline size_t slab_size(size_t rows, size_t tasks, bool in_pairs)
 {
-    const size_t unit = tokens > 1 ? 2 * WIDEST_TILE : WIDEST_TILE;
+    const size_t unit = in_pairs ? 2 * WIDEST_TILE : WIDEST_TILE;
     return size_min(size_max(rows / tasks / unit, 1) * unit, MOST_ROWS);
 }

@@ -27,20 +27,56 @@ void cm_prepare_token(const void *argument, size_t token, worker *self)
         prepare_row(plan, &plan->inputs[i], token, values, hidden);
 }
 
+typedef struct {
+    const expert_plan *experts;
+    size_t position;
+} route;
+
+static route route_of_task(const layer_plan *plan, size_t task)
+{
+    const size_t routed = plan->experts[ROUTED].sorted.route_count;
+    return task < routed ? (route){&plan->experts[ROUTED], task}
+                         : (route){&plan->experts[SHARED], task - routed};
+}
+
+static void prepare_route(const layer_plan *plan, route which, const matrix *reader,
+                          const prepared_rows *to, const float *values, worker *self)
+{
+    if (reader->is.column_order) {
+        const expert_group *group = which.experts->sorted.groups;
+
+        while (group->first + group->count <= which.position)
+            group++;
+        values = cm_order_inputs(reader, group->expert, values, scratch_of(plan->ordered, self));
+    }
+    prepare_row(plan, to, which.position, values, reader->is.columns);
+}
+
+void cm_prepare_ordered(const void *argument, size_t task, worker *self)
+{
+    const layer_plan *plan = argument;
+    const route which = route_of_task(plan, task);
+    const matrix *readers[] = {&which.experts->weights->gate, &which.experts->weights->up};
+    const float *values =
+        cm_read_row(plan->workspace->context, plan->input, token_at(which.experts, which.position),
+                    plan->call->hidden, scratch_of(plan->widened, self));
+
+    for (size_t i = 0; i < COUNT_OF(readers); i++)
+        if (readers[i]->is.column_order)
+            prepare_route(plan, which, readers[i], &which.experts->ordered[i], values, self);
+}
+
 void cm_prepare_activated(const void *argument, size_t task, worker *self)
 {
     const layer_plan *plan = argument;
-    const size_t routed = plan->experts[ROUTED].sorted.route_count;
-    const expert_plan *experts = &plan->experts[task < routed ? ROUTED : SHARED];
-    const size_t position = task < routed ? task : task - routed,
-                 width = experts->weights->up.is.rows;
-    const float *values = row_of(experts->activated, position);
+    const route which = route_of_task(plan, task);
+    const matrix *down = &which.experts->weights->down;
+    const float *values = row_of(which.experts->activated, which.position);
 
-    (void)self;
-    if (!plan->workspace->context->kernels.rows.all_finite(values, width))
-        atomic_store_explicit(&plan->not_finite[token_at(experts, position)], true,
+    if (!plan->workspace->context->kernels.rows.all_finite(values, down->is.columns))
+        atomic_store_explicit(&plan->not_finite[token_at(which.experts, which.position)], true,
                               memory_order_relaxed);
-    prepare_row(plan, &experts->down_input, position, values, width);
+    prepare_route(plan, which, down, &which.experts->down_input, values, self);
 }
 
 /* Empty if the node's share of the rows ends before it. */
@@ -92,12 +128,35 @@ static gate_up_work gate_up_work_at(const layer_plan *plan, size_t task)
     return work;
 }
 
-static void select_tokens(token_chunk *chunk, const expert_plan *experts,
+static void select_tokens(token_chunk *chunk, const expert_plan *experts, const matrix *reader,
                           const prepared_rows *inputs, size_t first)
 {
     for (size_t t = 0; t < chunk->count; t++)
-        chunk->inputs[t] = row_of(inputs->rows, token_at(experts, first + t));
+        chunk->inputs[t] = row_of(
+            inputs->rows, reader->is.column_order ? first + t : token_at(experts, first + t));
     chunk->factors = experts->weight_inputs ? experts->route_weights + first : NULL;
+}
+
+/* `gate` is NULL if there is none apart from `up`. */
+static void activate_slab(const layer_plan *plan, const gate_up_work *work, size_t position,
+                          const float *gate, const float *up)
+{
+    const expert_weights *weights = work->experts->weights;
+    const size_t count = work->up.count >> weights->interleaved, padded = padded_rows(count);
+    float halves[2][MOST_ROWS / 2];
+
+    if (weights->interleaved) {
+        for (size_t i = 0; i < padded; i++) {
+            halves[0][i] = i < count ? up[2 * i] : 0;
+            halves[1][i] = i < count ? up[2 * i + 1] : 0;
+        }
+        gate = halves[0];
+        up = halves[1];
+    }
+    plan->workspace->context->kernels.rows.activate(
+        (float *)row_of(work->experts->activated, position) +
+            (work->up.first >> weights->interleaved),
+        gate ? gate : up, gate ? up : NULL, padded, plan->call->layer.activation, weights->clamp);
 }
 
 void cm_gate_up_task(const void *argument, size_t task, worker *self)
@@ -117,18 +176,16 @@ void cm_gate_up_task(const void *argument, size_t task, worker *self)
     for (size_t first = work.group.first; stride && first < end; first += chunk.count) {
         chunk.count = size_min(chunk_size(work.group.count), end - first);
         if (gated) {
-            select_tokens(&chunk, experts, experts->gate_input, first);
+            select_tokens(&chunk, experts, work.gate.of, experts->gate_input, first);
             cm_multiply(context, work.gate, &chunk, gate, work.up, self);
         }
-        select_tokens(&chunk, experts, experts->up_input, first);
+        select_tokens(&chunk, experts, work.up.of, experts->up_input, first);
         cm_multiply(context, work.up, &chunk, up, first + chunk.count < end ? work.gate : following,
                     self);
 
         for (size_t t = 0; t < chunk.count; t++)
-            context->kernels.rows.activate(
-                (float *)row_of(experts->activated, first + t) + work.up.first,
-                (gated ? gate : up) + t * stride, gated ? up + t * stride : NULL, stride,
-                plan->call->layer.activation, experts->weights->clamp);
+            activate_slab(plan, &work, first + t, gated ? gate + t * stride : NULL,
+                          up + t * stride);
     }
 }
 

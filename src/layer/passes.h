@@ -23,10 +23,11 @@ typedef struct {
     size_t slots;
     float *route_weights; /* by position */
     bool weight_inputs;
-    const prepared_rows *gate_input, *up_input; /* by token */
-    array activated;                            /* by position */
-    prepared_rows down_input;                   /* by position */
-    row_split split;                            /* of gate and up */
+    const prepared_rows *gate_input, *up_input; /* by token, or else one of these: */
+    prepared_rows ordered[2]; /* by position, for a gate and an up with a column order */
+    array activated;          /* by position */
+    prepared_rows down_input; /* by position */
+    row_split split;          /* of gate and up */
 } expert_plan;
 
 typedef struct {
@@ -42,17 +43,20 @@ typedef struct {
     atomic_bool *not_finite; /* by token */
     expert_plan experts[EXPERT_KINDS];
     row_split down_split;
-    scratch widened, products, sums;
+    scratch widened, ordered, products, sums;
 } layer_plan;
 
 /* A task is a token: converts or quantizes it, once for each layout. */
 void cm_prepare_token(const void *argument, size_t token, worker *self);
 
+/* Only where a gate or up has a column order. A task is a position, the routed ones first. */
+void cm_prepare_ordered(const void *argument, size_t task, worker *self);
+
 /* Pass 1. A task is a slab of one expert's gate and up, and the activation. */
 void cm_gate_up_task(const void *argument, size_t task, worker *self);
 size_t cm_gate_up_tasks(const layer_plan *plan);
 
-/* A task is a position, the routed ones first: converts or quantizes its activated row. */
+/* A task is a position: converts or quantizes its activated row. */
 void cm_prepare_activated(const void *argument, size_t task, worker *self);
 
 /* Pass 2. A task owns a slab of the output, and walks through all the experts for it. */

@@ -8,7 +8,6 @@
 #include "base/error.h"
 #include "base/float_mode.h"
 #include "dispatch/ladder.h"
-#include "format/format.h"
 #include "layer/groups.h"
 
 #include <string.h>
@@ -31,7 +30,7 @@ typedef struct {
 
     grouping sorted;
     size_t chunks, chunk_size, slabs, slab_size;
-    scratch states, prepared, widened;
+    scratch states, prepared, widened, ordered;
 } product_plan;
 
 /* Whether the kernel can read the caller's rows where they lie. */
@@ -40,7 +39,7 @@ static bool reads_in_place(const product_plan *plan)
     const input_kind kind = plan->weights->kernel->layout.kind;
     const cpumoe_format format = plan->input.format;
 
-    return plan->weights->is.columns % FLOAT_PADDING == 0 &&
+    return plan->weights->is.columns % FLOAT_PADDING == 0 && !plan->weights->is.column_order &&
            ((kind == INPUT_F32 && format == CPUMOE_F32) ||
             (kind == INPUT_BF16 && format == CPUMOE_BF16));
 }
@@ -58,6 +57,8 @@ static void lay_out(void *argument, carver *from)
     plan->prepared = carve_scratch(from, plan->workspace,
                                    copies * input_bytes(plan->weights->kernel->layout, columns));
     plan->widened = carve_scratch(from, plan->workspace, copies ? columns * sizeof(float) : 0);
+    plan->ordered = carve_scratch(from, plan->workspace,
+                                  plan->weights->is.column_order ? columns * sizeof(float) : 0);
 }
 
 typedef struct {
@@ -110,6 +111,8 @@ static void prepare_chunk(const product_plan *plan, chunk tokens, chunk_state *s
         /* Floats carry an infinity or a NaN into the result by themselves. Codes lose it. */
         if (layout.kind >= INPUT_F16)
             state->finite[t] = context->kernels.rows.all_finite(values, columns);
+        values =
+            cm_order_inputs(plan->weights, tokens.expert, values, scratch_of(plan->ordered, self));
         context->kernels.quantize.prepare(prepared, values, columns, layout);
         state->tokens.inputs[t] = prepared;
     }
@@ -143,7 +146,7 @@ static void run_products(cpumoe_workspace *workspace, product_plan *plan)
 
     plan->slab_size =
         slab_size(plan->chunks * is->rows, workers == 1 ? 1 : workers * TASKS_PER_WORKER,
-                  is_float_format(is->format) ? 1 : plan->output_rows);
+                  !is_float_format(is->format) && plan->output_rows > 1);
     plan->slabs = divide_up(is->rows, plan->slab_size);
     cm_log(&workspace->context->log, CPUMOE_LOG_DEBUG,
            "product: %zu x %zu %s with %zu rows, kernel %s, %zu worker%s", is->rows, is->columns,
@@ -241,7 +244,7 @@ bool cpumoe_linear_preferred(const cpumoe_context *context, const cpumoe_matrix 
 
     if (context &&
         cm_bind_matrix(&bound, context, weights, "matrix", 1, false, NULL) == CPUMOE_OK) {
-        const size_t bytes = bound.is.rows * row_bytes(bound.format, bound.is.columns);
+        const size_t bytes = matrix_bytes(&bound.is);
 
         ours = !is_float_format(bound.is.format) || bytes <= context->options.linear_limit;
         why = !is_float_format(bound.is.format) ? "quantized weights are read in place, at any size"

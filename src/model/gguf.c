@@ -289,7 +289,7 @@ static cpumoe_status read_part(cpumoe_model *model, const char *path, gguf_part 
         status = cm_gguf_count(part->keys, "split.no", 0, &part->number, error);
     if (status == CPUMOE_OK)
         status = cm_gguf_count(part->keys, "split.count", 0, &part->count, error);
-    return status == CPUMOE_OK ? status : FAIL(error, status, "%s: %s", path, error->message);
+    return cm_blame(path, status, error);
 }
 
 static cpumoe_status read_other_part(cpumoe_model *model, text stem, size_t number, size_t count,
@@ -326,7 +326,7 @@ cpumoe_status cm_read_gguf_files(cpumoe_model *model, const char *path, gguf_key
     const size_t length = strlen(path);
     const size_t ending_length = (size_t)snprintf(ending, sizeof ending, "-%05zu-of-%05zu.gguf",
                                                   given.number + 1, given.count);
-    if (length < ending_length || strcmp(path + length - ending_length, ending) != 0)
+    if (!cm_ends_with(path, ending))
         return FAIL(error, CPUMOE_BAD_FILE,
                     "%s is part %zu of %zu: to find the others, its name must end in %s", path,
                     given.number + 1, given.count, ending);

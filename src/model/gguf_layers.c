@@ -13,13 +13,14 @@ typedef struct {
     cpumoe_model *model;
     gguf_keys keys;
     const architecture *kind;
-    size_t index; /* of the layer */
+    size_t index;    /* of the layer */
+    char prefix[32]; /* of its tensors */
     char key_name[128];
 } gguf_source;
 
 static const tensor *find(const gguf_source *from, const char *name, const char *suffix)
 {
-    return cm_find_tensor(from->model, "blk.%zu.%s.%s", from->index, name, suffix);
+    return cm_find_tensor(from->model, "%s%s.%s", from->prefix, name, suffix);
 }
 
 static const char *key(gguf_source *from, const char *name)
@@ -54,7 +55,7 @@ static cpumoe_status find_weights(const gguf_source *from, const char *name, con
     const tensor *weights = *found = find(from, name, "weight");
 
     if (!weights)
-        return FAIL(error, CPUMOE_BAD_FILE, "the tensor blk.%zu.%s.weight is missing", from->index,
+        return FAIL(error, CPUMOE_BAD_FILE, "the tensor %s%s.weight is missing", from->prefix,
                     name);
 
     const cpumoe_format_info *format = gguf_format(weights->type);
@@ -201,7 +202,7 @@ static bool has_any(const gguf_source *from, const char *suffix)
     static const char *const roles[] = {"gate", "up", "gate_up", "down"};
 
     for (size_t i = 0; i < COUNT_OF(roles); i++)
-        if (cm_find_tensor(from->model, "blk.%zu.ffn_%s_%s.weight", from->index, roles[i], suffix))
+        if (cm_find_tensor(from->model, "%sffn_%s_%s.weight", from->prefix, roles[i], suffix))
             return true;
     return false;
 }
@@ -213,6 +214,7 @@ static cpumoe_status load_layer(void *source, size_t index, cpumoe_layer *layer,
     const tensor *down;
 
     from->index = index;
+    snprintf(from->prefix, sizeof from->prefix, "blk.%zu.", index);
     if (!has_any(from, "exps"))
         return FAIL(error, CPUMOE_NOT_FOUND,
                     "layer %zu has no experts: it is dense, or not in this file", index);
@@ -242,6 +244,19 @@ static cpumoe_status load_layer(void *source, size_t index, cpumoe_layer *layer,
     return load_router(from, hidden, layer, error);
 }
 
+static cpumoe_status load_named_matrix(void *source, const char *name, const cpumoe_matrix **loaded,
+                                       cpumoe_error *error)
+{
+    gguf_source *from = source;
+
+    from->prefix[0] = '\0';
+    const tensor *weights = find(from, name, "weight");
+    if (!weights)
+        return FAIL(error, CPUMOE_NOT_FOUND, "the model has no tensor %s.weight", name);
+    return load_matrix(from, name, (matrix_place){weights->shape[0], weights->shape[1], 1, 0, 1, 0},
+                       loaded, error);
+}
+
 /* One more than the N of "blk.N.", or 0. */
 static size_t layers_implied(text name)
 {
@@ -256,23 +271,22 @@ static size_t layers_implied(text name)
 
 cpumoe_status cm_load_gguf_layers(cpumoe_model *model, gguf_keys keys, cpumoe_error *error)
 {
-    gguf_source source = {.model = model, .keys = keys};
+    gguf_source *from;
     text name = {0};
     size_t layers = 0;
 
     TRY(cm_gguf_text(keys, "general.architecture", &name, error));
     if (!name.start)
         return FAIL(error, CPUMOE_BAD_FILE, "the key general.architecture is missing");
-    TRY(cm_find_architecture(name, &source.kind, error));
+    TRY(cm_allocate(model, 1, sizeof *from, &from, error));
+    *from = (gguf_source){.model = model, .keys = keys};
+    TRY(cm_find_architecture(name, &from->kind, error));
     TRY(cm_sort_tensors(model, error));
 
-    TRY(read_count(&source, "block_count", &layers, error));
+    TRY(read_count(from, "block_count", &layers, error));
     for (size_t i = 0; i < model->tensor_count; i++)
         layers = size_max(layers, layers_implied(model->tensors[i].name));
-    if (layers > MOST_LAYERS)
-        return FAIL(error, CPUMOE_UNSUPPORTED, "%zu layers are past the limit of %d", layers,
-                    MOST_LAYERS);
-    model->info.architecture = source.kind->name;
-    model->info.layers = layers;
-    return cm_load_layers(model, load_layer, &source, error);
+    model->info.architecture = from->kind->name;
+    return cm_load_layers(model, layers, (model_reader){from, load_layer, load_named_matrix},
+                          error);
 }

@@ -1,8 +1,10 @@
 /* The public functions of <cpumoe/model.h>. */
 #include "base/error.h"
+#include "model/checkpoint.h"
 #include "model/gguf.h"
 #include "model/placement.h"
 
+#include <stdio.h>
 #include <string.h>
 
 static cpumoe_status open_gguf(cpumoe_model *model, const char *path, cpumoe_error *error)
@@ -10,8 +12,42 @@ static cpumoe_status open_gguf(cpumoe_model *model, const char *path, cpumoe_err
     gguf_keys keys;
 
     TRY(cm_read_gguf_files(model, path, &keys, error));
-    const cpumoe_status status = cm_load_gguf_layers(model, keys, error);
-    return status == CPUMOE_OK ? status : FAIL(error, status, "%s: %s", path, error->message);
+    return cm_blame(path, cm_load_gguf_layers(model, keys, error), error);
+}
+
+static cpumoe_status open_folder(cpumoe_model *model, const char *folder, cpumoe_error *error)
+{
+    json config, gptq, modelopt;
+
+    TRY(cm_read_json_file(model, folder, "config.json", &config, error));
+    if (!config.start)
+        return FAIL(error, CPUMOE_BAD_FILE,
+                    "%s has no config.json; expected a Hugging Face folder or a GGUF file", folder);
+    TRY(cm_read_json_file(model, folder, "quantize_config.json", &gptq, error));
+    TRY(cm_read_json_file(model, folder, "hf_quant_config.json", &modelopt, error));
+    TRY(cm_read_safetensors_files(model, folder, error));
+    return cm_blame(folder,
+                    cm_load_checkpoint(model, config,
+                                       gptq.start ? gptq : cm_json_member(modelopt, "quantization"),
+                                       error),
+                    error);
+}
+
+/* One of a checkpoint's files stands for its folder. */
+static cpumoe_status open_files(cpumoe_model *model, const char *path, cpumoe_error *error)
+{
+    const file_kind kind = cm_kind_of_file(path);
+    char folder[LONGEST_PATH];
+    size_t length = strlen(path);
+
+    if (kind == FOLDER)
+        return open_folder(model, path, error);
+    if (kind == NO_FILE || !(cm_ends_with(path, ".safetensors") || cm_ends_with(path, ".json")))
+        return open_gguf(model, path, error);
+    while (length && !strchr(PATH_SEPARATORS, path[length - 1]))
+        length--;
+    snprintf(folder, sizeof folder, "%.*s", length > 1 ? (int)length - 1 : 1, length ? path : ".");
+    return open_folder(model, folder, error);
 }
 
 static cpumoe_status fill_model(cpumoe_model *model, const char *path,
@@ -23,8 +59,10 @@ static cpumoe_status fill_model(cpumoe_model *model, const char *path,
         return FAIL(error, CPUMOE_BAD_ARGUMENT, "the path is longer than %d bytes", LONGEST_PATH);
     if (options)
         TRY(cm_read_descriptor(&model->options, sizeof model->options, options, "options", error));
+    TRY(cm_check_reserved(model->options.reserved, sizeof model->options.reserved, "options",
+                          error));
     TRY(cm_open_log(&model->log, model->options.log, model->options.log_user, error));
-    TRY(open_gguf(model, path, error));
+    TRY(open_files(model, path, error));
     if (model->options.numa)
         cm_detect_topology(&machine);
     return cm_place_experts(model, &machine, error);
@@ -75,5 +113,24 @@ cpumoe_status cpumoe_model_layer(const cpumoe_model *model, size_t index,
     if (slot->status != CPUMOE_OK)
         return FAIL(error, slot->status, "%s", slot->message);
     *layer = &slot->layer;
+    return CPUMOE_OK;
+}
+
+cpumoe_status cpumoe_model_matrix(cpumoe_model *model, const char *name,
+                                  const cpumoe_matrix **matrix, cpumoe_error *error)
+{
+    const cpumoe_matrix *found;
+    cpumoe_error problem;
+
+    if (!model || !name || !matrix)
+        return FAIL(error, CPUMOE_BAD_ARGUMENT, "%s is NULL",
+                    !model  ? "model"
+                    : !name ? "name"
+                            : "matrix");
+
+    const cpumoe_status status = model->reader.matrix(model->reader.source, name, &found, &problem);
+    if (status != CPUMOE_OK)
+        return FAIL(error, status, "%s", problem.message);
+    *matrix = found;
     return CPUMOE_OK;
 }

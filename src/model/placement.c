@@ -2,46 +2,42 @@
 
 #include "base/error.h"
 #include "base/sizes.h"
-#include "format/format.h"
+#include "format/planes.h"
 
 #include <string.h>
 
+/* Only the codes move: a planar format's scales are few. */
 static cpumoe_status copy_to_huge_pages(cpumoe_model *model, cpumoe_matrix *weights, size_t experts,
                                         cpumoe_error *error)
 {
-    const size_t length = row_bytes(cpumoe_format_describe(weights->format), weights->columns);
-    const size_t bytes = experts * weights->rows * length;
-    mapping *memory;
+    const extent held = plane_extent(weights, CODES);
+    uint8_t *copy;
 
-    TRY(cm_add_mapping(model, &memory, error));
-    uint8_t *copy = cm_map_huge_pages(bytes, memory);
-    if (!copy)
-        return FAIL(error, CPUMOE_OUT_OF_MEMORY,
-                    "no memory to copy %zu bytes of experts into huge pages", bytes);
-
+    TRY(cm_allocate_weights(model, experts * held.rows * held.row_bytes, &copy, error));
     for (size_t expert = 0; expert < experts; expert++)
-        for (size_t row = 0; row < weights->rows; row++)
-            memcpy(copy + (expert * weights->rows + row) * length,
-                   row_address(weights, expert, row), length);
-    weights->data = copy;
-    weights->expert_data = NULL;
-    weights->row_stride = length;
-    weights->expert_stride = weights->rows * length;
+        for (size_t row = 0; row < held.rows; row++)
+            memcpy(copy + (expert * held.rows + row) * held.row_bytes,
+                   row_address(plane_of(weights, CODES), expert, row), held.row_bytes);
+    set_plane(weights, CODES,
+              (cpumoe_plane){copy, held.row_bytes, held.rows * held.row_bytes, NULL});
     return CPUMOE_OK;
 }
 
-/* Returns 0 or an errno. */
+/* Returns 0 or an errno. A transposed matrix stays, as each of its pages has every node's rows. */
 static int spread_over_nodes(const cpumoe_matrix *weights, size_t experts, const topology *machine)
 {
     const size_t each = rows_per_node(weights->rows, machine->node_count);
+    const cpumoe_plane codes = plane_of(weights, CODES);
+    extent share = plane_extent(weights, CODES);
     int problem = 0;
 
-    for (size_t expert = 0; expert < experts; expert++)
-        for (size_t node = 0; !problem && node * each < weights->rows; node++)
-            problem =
-                cm_move_to_node(row_address(weights, expert, node * each),
-                                rows_span(weights, size_min(each, weights->rows - node * each)),
-                                machine->nodes[node].id);
+    for (size_t expert = 0; expert < experts && !weights->transposed; expert++) {
+        for (size_t node = 0; !problem && node * each < weights->rows; node++) {
+            share.rows = size_min(each, weights->rows - node * each);
+            problem = cm_move_to_node(row_address(codes, expert, node * each),
+                                      span_of(codes, share), machine->nodes[node].id);
+        }
+    }
     return problem;
 }
 

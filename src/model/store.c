@@ -23,6 +23,17 @@ bool cm_text_is(text piece, const char *string)
            (!piece.length || memcmp(piece.start, string, piece.length) == 0);
 }
 
+bool cm_ends_with(const char *string, const char *ending)
+{
+    return strlen(string) >= strlen(ending) &&
+           strcmp(string + strlen(string) - strlen(ending), ending) == 0;
+}
+
+cpumoe_status cm_blame(const char *path, cpumoe_status status, cpumoe_error *error)
+{
+    return status == CPUMOE_OK ? status : FAIL(error, status, "%s: %s", path, error->message);
+}
+
 cpumoe_status cm_allocate(cpumoe_model *model, size_t count, size_t each, void *pointer_out,
                           cpumoe_error *error)
 {
@@ -51,7 +62,8 @@ cpumoe_status cm_copy_text(cpumoe_model *model, text piece, const char **copy, c
     return CPUMOE_OK;
 }
 
-cpumoe_status cm_add_mapping(cpumoe_model *model, mapping **added, cpumoe_error *error)
+/* An empty mapping that is unmapped with the model. */
+static cpumoe_status add_mapping(cpumoe_model *model, mapping **added, cpumoe_error *error)
 {
     void *nothing;
 
@@ -60,12 +72,24 @@ cpumoe_status cm_add_mapping(cpumoe_model *model, mapping **added, cpumoe_error 
     return CPUMOE_OK;
 }
 
+cpumoe_status cm_allocate_weights(cpumoe_model *model, size_t bytes, uint8_t **memory,
+                                  cpumoe_error *error)
+{
+    mapping *owned;
+
+    TRY(add_mapping(model, &owned, error));
+    *memory = cm_map_huge_pages(bytes, owned);
+    if (!*memory)
+        return FAIL(error, CPUMOE_OUT_OF_MEMORY, "no memory to copy %zu bytes of experts", bytes);
+    return CPUMOE_OK;
+}
+
 cpumoe_status cm_add_file(cpumoe_model *model, const char *path, mapping *file, cpumoe_error *error)
 {
     static const char lfs[] = "version https://git-lfs";
     mapping *owned;
 
-    TRY(cm_add_mapping(model, &owned, error));
+    TRY(add_mapping(model, &owned, error));
     TRY(cm_map_file(path, owned, error));
     *file = *owned;
     if (!file->size)
@@ -139,7 +163,7 @@ cpumoe_status cm_expect_shape(const tensor *found, size_t first, size_t second, 
     return CPUMOE_OK;
 }
 
-static cpumoe_status expect_floats(const tensor *found, size_t count, cpumoe_error *error)
+cpumoe_status cm_expect_floats(const tensor *found, size_t count, cpumoe_error *error)
 {
     const size_t *shape = found->shape;
     const size_t stored =
@@ -154,17 +178,16 @@ static cpumoe_status expect_floats(const tensor *found, size_t count, cpumoe_err
     return CPUMOE_OK;
 }
 
-cpumoe_status cm_read_floats(const tensor *found, size_t count, float *values, cpumoe_error *error)
+void cm_read_floats(const tensor *found, size_t first, size_t count, float *values)
 {
+    const cpumoe_format format = (cpumoe_format)found->type;
     kernel_table kernels;
 
-    TRY(expect_floats(found, count, error));
     cm_fill_table(&kernels, RUNG_scalar, 0);
 
     const float_mode callers = enter_float_mode();
-    kernels.rows.widen(values, found->data, (cpumoe_format)found->type, count);
+    kernels.rows.widen(values, found->data + first * float_bytes(format), format, count);
     leave_float_mode(callers);
-    return CPUMOE_OK;
 }
 
 cpumoe_status cm_copy_floats(cpumoe_model *model, const tensor *found, size_t count,
@@ -175,24 +198,28 @@ cpumoe_status cm_copy_floats(cpumoe_model *model, const tensor *found, size_t co
     *values = NULL;
     if (!found)
         return CPUMOE_OK;
-    TRY(expect_floats(found, count, error));
+    TRY(cm_expect_floats(found, count, error));
     TRY(cm_allocate(model, count, sizeof *copy, &copy, error));
     *values = copy;
-    return cm_read_floats(found, count, copy, error);
+    cm_read_floats(found, 0, count, copy);
+    return CPUMOE_OK;
 }
 
-cpumoe_status cm_load_layers(cpumoe_model *model,
-                             cpumoe_status (*load)(void *source, size_t index, cpumoe_layer *layer,
-                                                   cpumoe_error *error),
-                             void *source, cpumoe_error *error)
+cpumoe_status cm_load_layers(cpumoe_model *model, size_t count, model_reader reader,
+                             cpumoe_error *error)
 {
+    if (count > MOST_LAYERS)
+        return FAIL(error, CPUMOE_UNSUPPORTED, "%zu layers are past the limit of %d", count,
+                    MOST_LAYERS);
+    model->info.layers = count;
+    model->reader = reader;
     TRY(cm_allocate(model, model->info.layers, sizeof *model->layers, &model->layers, error));
     for (size_t i = 0; i < model->info.layers; i++) {
         layer_slot *slot = &model->layers[i];
         cpumoe_error problem;
 
         slot->layer.size = sizeof slot->layer;
-        slot->status = load(source, i, &slot->layer, &problem);
+        slot->status = reader.layer(reader.source, i, &slot->layer, &problem);
         if (slot->status == CPUMOE_OUT_OF_MEMORY)
             return FAIL(error, CPUMOE_OUT_OF_MEMORY, "%s", problem.message);
         if (slot->status != CPUMOE_OK)

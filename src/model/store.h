@@ -26,6 +26,10 @@ typedef struct {
 #define TEXT_ARGUMENTS(piece) (int)((piece).length < 200 ? (piece).length : 200), (piece).start
 
 bool cm_text_is(text piece, const char *string);
+bool cm_ends_with(const char *string, const char *ending);
+
+/* Returns `status`. If that is a failure, it puts the path before the message. */
+cpumoe_status cm_blame(const char *path, cpumoe_status status, cpumoe_error *error);
 
 typedef struct {
     text name;
@@ -40,10 +44,19 @@ typedef struct {
     const char *message; /* if it failed */
 } layer_slot;
 
+/* How one kind of file describes its layers and matrices. `source` belongs to the model. */
+typedef struct {
+    void *source;
+    cpumoe_status (*layer)(void *source, size_t index, cpumoe_layer *layer, cpumoe_error *error);
+    cpumoe_status (*matrix)(void *source, const char *name, const cpumoe_matrix **matrix,
+                            cpumoe_error *error);
+} model_reader;
+
 struct cpumoe_model {
     cpumoe_model_info info;
     cpumoe_model_options options;
     logger log;
+    model_reader reader;
     layer_slot *layers;
     tensor *tensors; /* sorted by name, once all are added */
     size_t tensor_count;
@@ -57,8 +70,9 @@ cpumoe_status cm_allocate(cpumoe_model *model, size_t count, size_t each, void *
 /* A terminated and printable copy. */
 cpumoe_status cm_copy_text(cpumoe_model *model, text piece, const char **copy, cpumoe_error *error);
 
-/* An empty mapping that is unmapped with the model. */
-cpumoe_status cm_add_mapping(cpumoe_model *model, mapping **added, cpumoe_error *error);
+/* For a copy of weights: like cm_allocate, but in huge pages where the system has them. */
+cpumoe_status cm_allocate_weights(cpumoe_model *model, size_t bytes, uint8_t **memory,
+                                  cpumoe_error *error);
 
 /* Also refuses an empty file, and a Git LFS pointer that stands in for the real one. */
 cpumoe_status cm_add_file(cpumoe_model *model, const char *path, mapping *file,
@@ -78,19 +92,18 @@ const tensor *cm_find_tensor(const cpumoe_model *model, const char *format, ...)
 cpumoe_status cm_expect_shape(const tensor *found, size_t first, size_t second, size_t third,
                               cpumoe_error *error);
 
-/* Converts all of a tensor that must have `count` floats. */
-cpumoe_status cm_read_floats(const tensor *found, size_t count, float *values, cpumoe_error *error);
+cpumoe_status cm_expect_floats(const tensor *found, size_t count, cpumoe_error *error);
 
-/* The same into memory of the model's. A NULL tensor gives NULL. */
+/* Converts part of a tensor of floats. */
+void cm_read_floats(const tensor *found, size_t first, size_t count, float *values);
+
+/* Converts all of a tensor that must have `count` floats. A NULL tensor gives NULL. */
 cpumoe_status cm_copy_floats(cpumoe_model *model, const tensor *found, size_t count,
                              const float **values, cpumoe_error *error);
 
-/* Makes `info.layers` slots and calls `load` on each. A layer's failure stays with that layer,
- * unless it is for lack of memory. */
-cpumoe_status cm_load_layers(cpumoe_model *model,
-                             cpumoe_status (*load)(void *source, size_t index, cpumoe_layer *layer,
-                                                   cpumoe_error *error),
-                             void *source, cpumoe_error *error);
+/* Reads each layer. A layer's failure stays with that layer, unless it is for lack of memory. */
+cpumoe_status cm_load_layers(cpumoe_model *model, size_t count, model_reader reader,
+                             cpumoe_error *error);
 
 /* Sets the layer's first and held experts from the model's options, once `experts` is known. */
 cpumoe_status cm_hold_experts(const cpumoe_model *model, cpumoe_layer *layer, cpumoe_error *error);

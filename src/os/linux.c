@@ -4,6 +4,7 @@
 #include "base/sizes.h"
 #include "os/topology.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -46,10 +47,26 @@ void cm_unmap(mapping *file)
     *file = (mapping){0};
 }
 
-bool cm_is_folder(const char *path)
+file_kind cm_kind_of_file(const char *path)
 {
     struct stat facts;
-    return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
+
+    if (stat(path, &facts) == 0)
+        return S_ISDIR(facts.st_mode) ? FOLDER : OTHER_FILE;
+    return lstat(path, &facts) != 0 && errno == ENOENT ? NO_FILE : OTHER_FILE;
+}
+
+cpumoe_status cm_list_folder(const char *path, file_visitor visit, void *user, cpumoe_error *error)
+{
+    DIR *folder = opendir(path);
+    cpumoe_status status = CPUMOE_OK;
+
+    if (!folder)
+        return FAIL(error, CPUMOE_SYSTEM_ERROR, "%s: %s", path, strerror(errno));
+    for (const struct dirent *entry; status == CPUMOE_OK && (entry = readdir(folder));)
+        status = visit(user, entry->d_name, error);
+    closedir(folder);
+    return status;
 }
 
 uint8_t *cm_map_huge_pages(size_t size, mapping *memory)

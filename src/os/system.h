@@ -16,7 +16,21 @@ typedef struct {
 cpumoe_status cm_map_file(const char *path, mapping *file, cpumoe_error *error);
 void cm_unmap(mapping *file);
 
-bool cm_is_folder(const char *path);
+#if defined(_WIN32)
+#define PATH_SEPARATORS "/\\"
+#else
+#define PATH_SEPARATORS "/"
+#endif
+
+/* A broken link is an OTHER_FILE, so that opening it names the fault. */
+typedef enum { NO_FILE, FOLDER, OTHER_FILE } file_kind;
+
+file_kind cm_kind_of_file(const char *path);
+
+/* Visits each name in the folder, in any order, until a visit fails. */
+typedef cpumoe_status (*file_visitor)(void *user, const char *name, cpumoe_error *error);
+
+cpumoe_status cm_list_folder(const char *path, file_visitor visit, void *user, cpumoe_error *error);
 
 /* ---- Memory: advice, and so never an error for the computation ---- */
 

@@ -174,6 +174,8 @@ static cpumoe_status set_up(cpumoe_context *context, const cpumoe_options *optio
     if (options)
         TRY(cm_read_descriptor(&context->options, sizeof context->options, options, "options",
                                error));
+    TRY(cm_check_reserved(context->options.reserved, sizeof context->options.reserved, "options",
+                          error));
     if (!context->options.linear_limit)
         context->options.linear_limit = (size_t)1 << 20;
     TRY(cm_open_log(&context->log, context->options.log, context->options.log_user, error));

@@ -287,8 +287,8 @@ static void random_shapes_formats_and_routes_match_the_reference(void **state)
     (void)state;
     for (uint64_t seed = 0; seed < 60; seed++) {
         random_source random = {seed};
-        const cpumoe_format_info *first = cpumoe_format_at(3 + random_below(&random, 25)),
-                                 *second = cpumoe_format_at(3 + random_below(&random, 25));
+        const cpumoe_format_info *first = cpumoe_format_at(3 + random_below(&random, 29)),
+                                 *second = cpumoe_format_at(3 + random_below(&random, 29));
         const size_t hidden = first->block_weights * (1 + random_below(&random, 3)),
                      width = second->block_weights * (1 + random_below(&random, 2));
         const size_t experts = 1 + random_below(&random, 9), slots = 1 + random_below(&random, 3);

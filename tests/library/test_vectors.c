@@ -56,7 +56,8 @@ static void the_reference_decodes_every_format_as_ggml_does(void **state)
     size_t formats = 0;
 
     (void)state;
-    for (const cpumoe_format_info *format; (format = cpumoe_format_at(1 + formats)); formats++) {
+    for (const cpumoe_format_info *format;
+         !is_planar((format = cpumoe_format_at(1 + formats))->format); formats++) {
         const float *values;
         const cpumoe_matrix matrix = find_blocks(vectors, format, &values);
 
@@ -83,7 +84,7 @@ static void read_weights_through_kernels(const engine *cpu, const cpumoe_model *
 
     for (size_t k = 0; k < COLUMNS; k++)
         input[k][k] = 127;
-    for (size_t index = 3; cpumoe_format_at(index); index++) {
+    for (size_t index = 3; !is_planar(cpumoe_format_at(index)->format); index++) {
         const float *values;
         const cpumoe_matrix matrix = find_blocks(vectors, cpumoe_format_at(index), &values);
 

@@ -12,7 +12,7 @@ static const uint8_t fp4_codes[16] = {12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10
 /* 2^(e - 128), which is subnormal for e below 2. */
 INLINE floats mxfp4_scale(words exponent)
 {
-    return (floats)choose((ints)exponent < 2, (exponent + 1) << 21, (exponent - 1) << 23);
+    return larger((floats)((exponent - 1) << 23), (floats)((exponent + 1) << 21));
 }
 
 INLINE void mxfp4_decode(row_tile rows, sink *out)

@@ -6,11 +6,13 @@
 
 static const scheme nvfp4_scheme = {.bias = 12, .largest = 12, .scale_every = 16};
 
-/* Half of the scale in byte `index`, as the codes are doubled. Shifted left by 7, an E4M3 is the
- * fp16 of 1/256 its value. */
+/* Half of the scale in byte `index`, as the codes are doubled. A subnormal E4M3, read as if it were
+ * normal, is halfway between its value and the least normal one. */
 INLINE floats nvfp4_scale(words scales, int index)
 {
-    return half_to_float((scales >> 8 * index & 0x7f) << 7) * 128.0F;
+    const words placed = index < 3 ? scales << (20 - 8 * index) : scales >> 4;
+    const floats normal = (floats)((placed & 0x7f << 20) + (119 << 23));
+    return smaller(normal, normal + normal - 0x1p-7F);
 }
 
 INLINE void nvfp4_decode(row_tile rows, sink *out)

@@ -1,4 +1,4 @@
-/* The products of all quantized formats on AMX tiles. */
+/* The products of quantized formats on AMX tiles. */
 #include "kernel/amx_product.h"
 #include "kernel/rungs.h"
 
@@ -7,7 +7,7 @@
 /* A tile costs the same for 1 token as for 16. Half full is an estimate, not a measurement. */
 enum { TOKENS_WORTH_A_TILE = 8 };
 
-QUANTIZED_FORMATS(DEFINE_PRODUCT)
+ROW_MAJOR_FORMATS(DEFINE_PRODUCT)
 
 #define INSTALL_TILE_PRODUCT(NAME, ...)                                \
     table->few_tokens[FORMAT_##NAME] = table->products[FORMAT_##NAME]; \
@@ -16,5 +16,5 @@ QUANTIZED_FORMATS(DEFINE_PRODUCT)
 
 INSTALLER(amx_quantized)
 {
-    QUANTIZED_FORMATS(INSTALL_TILE_PRODUCT)
+    ROW_MAJOR_FORMATS(INSTALL_TILE_PRODUCT)
 }

@@ -1,6 +1,7 @@
 /* The products of float weights and binary32 inputs, for one rung: fused for experts and linear
  * layers, and unfused for routers, whose bits must not depend on the rung. */
-#include "kernel/float_product.h"
+#include "kernel/float_transposed.h"
+#include "kernel/fp8_product.h"
 #include "kernel/rungs.h"
 
 /* An unfused product needs a register of its own. */
@@ -33,16 +34,29 @@ DEFINE_PANEL_MULTIPLIER(multiply_exact, accumulate_exact, EXACT_TILE_TOKENS)
     {                                                                                        \
         float_product(job, (float_scheme){bytes, 4 / (bytes), name##_load, accumulate_exact, \
                                           multiply_exact, EXACT_TILE_TOKENS, 1});            \
+    }                                                                                        \
+    static void name##_transposed(const product *job)                                        \
+    {                                                                                        \
+        transposed_float_product(job, CPUMOE_##NAME);                                        \
     }
 
 #define INSTALL_PRODUCTS(NAME, name, ...)                                                         \
     table->products[FORMAT_##NAME] = (product_kernel){name##_fused, layout, LANES, THIS_RUNG, 0}; \
-    table->exact[FORMAT_##NAME] = (product_kernel){name##_exact, layout, LANES, THIS_RUNG, 0};
+    table->exact[FORMAT_##NAME] = (product_kernel){name##_exact, layout, LANES, THIS_RUNG, 0};    \
+    table->transposed[FORMAT_##NAME] =                                                            \
+        (product_kernel){name##_transposed, layout, LANES, THIS_RUNG, 0};
 
 FLOAT_FORMATS(DEFINE_PRODUCTS)
+
+static void fp8_fused(const product *job)
+{
+    fp8_product(job, (float_scheme){1, 4, load_fp8_quads, accumulate_fused, multiply_fused,
+                                    TILE_TOKENS, FP8_DIRECT_TOKENS});
+}
 
 INSTALLER(floats)
 {
     const input_layout layout = {.kind = INPUT_F32};
     FLOAT_FORMATS(INSTALL_PRODUCTS)
+    table->products[FORMAT_FP8] = (product_kernel){fp8_fused, layout, LANES, THIS_RUNG, 0};
 }

@@ -1,0 +1,142 @@
+/* Hands a slab to its kernel, and sees to edges, scales and biases. */
+#include "layer/matrix.h"
+
+#include <string.h>
+
+const float *cm_order_inputs(const matrix *reader, size_t expert, const float *values, float *spare)
+{
+    const size_t columns = reader->is.columns;
+
+    if (!reader->is.column_order)
+        return values;
+
+    const uint32_t *order = reader->is.column_order + expert * columns;
+    for (size_t k = 0; k < columns; k++)
+        spare[k] = order[k] < columns ? values[order[k]] : 0;
+    return spare;
+}
+
+/* Where the slab begins in one of its planes. NULL if it has no such plane. */
+static const uint8_t *slab_address(slab rows, plane_kind kind)
+{
+    const cpumoe_matrix *is = &rows.of->is;
+    const extent held = rows.of->extents[kind];
+
+    if (!held.rows)
+        return NULL;
+    if (is->transposed)
+        return row_address(plane_of(is, kind), rows.expert, 0) +
+               rows.first * held.row_bytes / is->rows;
+    return row_address(plane_of(is, kind), rows.expert,
+                       kind == CODES ? rows.first : rows.first / is->group_rows);
+}
+
+static uint8_t shift_for(size_t side)
+{
+    uint8_t shift = 0;
+
+    while ((size_t)1 << shift < side)
+        shift++;
+    return shift;
+}
+
+/* `job` comes with all but where its rows are. With `repeat`, the first row is in every lane. */
+static void run_kernel(const product_kernel *kernel, slab rows, bool repeat, slab next, product job)
+{
+    const cpumoe_matrix *is = &rows.of->is;
+    group_planes planes;
+
+    job.weights = slab_address(rows, CODES);
+    job.row_stride = repeat ? 0 : is->row_stride;
+    job.rows = rows.count;
+    job.next = slab_address(next, CODES);
+    job.next_bytes = next.count * next.of->is.row_stride;
+    if (is_planar(is->format)) {
+        planes = (group_planes){.scales = slab_address(rows, SCALES),
+                                .zeros = slab_address(rows, ZEROS),
+                                .scale_stride = repeat ? 0 : is->group_scales.row_stride,
+                                .zero_stride = is->group_zeros.row_stride,
+                                .scales_end = row_address(is->group_scales, rows.expert, 0) +
+                                              span_of(is->group_scales, rows.of->extents[SCALES]),
+                                .next_scales = slab_address(next, SCALES),
+                                .next_zeros = slab_address(next, ZEROS),
+                                .scale_format = is->group_scale_format,
+                                .column_shift = shift_for(is->group_columns),
+                                .row_shift = shift_for(is->group_rows),
+                                .zero_bias = is->zeros_less_one,
+                                .rows_before = rows.first % is->group_rows};
+        job.planes = &planes;
+    }
+    kernel->run(&job);
+}
+
+/* Rows that don't fill a tile, which happens only at the end of a matrix. The tile moves back over
+ * rows already done, or in a matrix too small for that, holds one row in every lane. */
+static void multiply_last_rows(const product_kernel *kernel, slab rows, slab next, product job)
+{
+    float tile[MOST_TOKENS][WIDEST_TILE];
+    float *const results = job.output;
+    const size_t stride = job.output_stride, end = rows.first + rows.count;
+    const size_t lanes = kernel->tile_rows;
+    const bool overlap = end >= lanes;
+    const size_t taken = overlap ? rows.count : 1;
+
+    job.output = (float *)tile;
+    job.output_stride = WIDEST_TILE;
+    for (size_t done = 0; done < rows.count; done += taken) {
+        run_kernel(kernel,
+                   (slab){rows.of, rows.expert, overlap ? end - lanes : rows.first + done, lanes},
+                   !overlap, next, job);
+        for (size_t t = 0; t < job.tokens; t++)
+            memcpy(results + t * stride + done, &tile[t][lanes - taken], taken * sizeof(float));
+    }
+}
+
+static void scale_and_bias(const row_kernels *kernels, slab rows, const token_chunk *tokens,
+                           float *results)
+{
+    const cpumoe_matrix *is = &rows.of->is;
+    const size_t stride = padded_rows(rows.count);
+    const float scale = is->scale ? is->scale[rows.expert] : 1;
+    float bias[MOST_ROWS];
+
+    if (is->bias) {
+        const uint8_t *experts = (const uint8_t *)is->bias + rows.expert * is->bias_stride;
+        kernels->widen(bias, experts + rows.first * float_bytes(is->bias_format), is->bias_format,
+                       rows.count);
+        memset(bias + rows.count, 0, (stride - rows.count) * sizeof(float));
+    }
+    for (size_t t = 0; t < tokens->count; t++)
+        kernels->scale_and_shift(results + t * stride,
+                                 tokens->factors ? scale * tokens->factors[t] : scale,
+                                 is->bias ? bias : NULL, stride);
+}
+
+void cm_multiply(const cpumoe_context *context, slab rows, const token_chunk *tokens,
+                 float *results, slab next, worker *self)
+{
+    const matrix *weights = rows.of;
+    const product_kernel *kernel =
+        tokens->count < weights->kernel->fewest_tokens ? weights->few_tokens : weights->kernel;
+    const size_t whole = rows.count & -(size_t)kernel->tile_rows;
+    product job = {.columns = weights->is.columns,
+                   .inputs = tokens->inputs,
+                   .tokens = tokens->count,
+                   .output = results,
+                   .output_stride = padded_rows(rows.count)};
+
+    self->rungs |= 1U << kernel->rung;
+    for (size_t t = 0; rows.count < job.output_stride && t < job.tokens; t++)
+        memset(results + t * job.output_stride + rows.count, 0,
+               (job.output_stride - rows.count) * sizeof(float));
+    if (whole)
+        run_kernel(kernel, (slab){weights, rows.expert, rows.first, whole}, false, next, job);
+    if (whole < rows.count) {
+        job.output += whole;
+        multiply_last_rows(kernel,
+                           (slab){weights, rows.expert, rows.first + whole, rows.count - whole},
+                           next, job);
+    }
+    if (weights->is.scale || weights->is.bias || tokens->factors)
+        scale_and_bias(&context->kernels.rows, rows, tokens, results);
+}
