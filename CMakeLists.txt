@@ -78,7 +78,7 @@ target_link_libraries(cpumoe-static PRIVATE cpumoe_reference -static)
 # ---- The plug-in for llama.cpp. It finds the host's functions at run time. ----
 
 find_sources(plugin_sources bindings/ggml/*.c)
-add_library(ggml-cpumoe MODULE ${plugin_sources})
+add_library(ggml-cpumoe MODULE ${plugin_sources} bindings/openmp.c)
 target_include_directories(ggml-cpumoe PRIVATE . src)
 target_link_libraries(ggml-cpumoe PRIVATE cpumoe_static ${CMAKE_DL_LIBS})
 

@@ -76,7 +76,7 @@ bench-peers: all
 bench-host: all
 	@tools/setup.sh hosts
 	PYTHONPATH=tests:tests/hosts $(CPUMOE_CACHE)/llama-cpp-python/bin/python \
-		bench/end_to_end.py build $(or $(LAYERS),12) $(or $(FORMATS),Q4_K)
+		bench/end_to_end.py build $(or $(LAYERS),12) $(or $(FORMATS),Q4_K_M)
 
 bench-linear: all
 	@tools/setup.sh onednn

@@ -84,7 +84,7 @@ if __name__ == "__main__":
     print("|---|---|---|---|---|---|")
     for experts_format in sys.argv[3:]:
         shape = {"hidden": 2048, "width": 768, "experts": 128, "top_k": 8, "heads": 32, "head": 128}
-        model = Model("qwen3moe", experts_format, "Q4_K", int(sys.argv[2]), **shape)
+        model = Model("qwen3moe", experts_format, "Q4_K_M", int(sys.argv[2]), **shape)
         written = model.write(Path(sys.argv[1]) / "qwen3-shaped.gguf")
         del model
         compare(written, experts_format)

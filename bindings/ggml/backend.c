@@ -11,8 +11,9 @@ typedef struct {
     host_backend *cpu; /* for nodes that aren't products, in layers that we don't fuse */
     void *arena;
     host_graph *one_node;
-    cpumoe_parallel_for openmp;
-    size_t threads;
+    void (*set_cpu_threads)(host_backend *cpu, int threads);
+    bool on_openmp;
+    openmp_team team;
     cpumoe_context *context;
     cpumoe_workspace *workspace;
     float *ones;
@@ -60,17 +61,17 @@ static void drop_context(backend *self)
 static void fit_context(backend *self)
 {
     const size_t current = self->context ? cpumoe_context_describe(self->context)->threads : 0;
-
+    const size_t wanted = self->team.threads;
     cpumoe_error error;
 
-    if (self->openmp ? current >= self->threads : current == self->threads)
+    if (self->on_openmp ? current >= wanted : current == wanted)
         return;
     drop_context(self);
 
     const cpumoe_options options = {.size = sizeof options,
-                                    .threads = self->threads,
-                                    .parallel_for = self->openmp,
-                                    .parallel_for_user = &self->threads};
+                                    .threads = wanted,
+                                    .parallel_for = self->on_openmp ? run_on_openmp : NULL,
+                                    .parallel_for_user = &self->team};
     if (cpumoe_context_create(&options, &self->context, &error) ||
         cpumoe_workspace_create(self->context, &self->workspace, &error)) {
         say("%s", error.message);
@@ -81,14 +82,10 @@ static void fit_context(backend *self)
 void set_thread_count(host_backend *table, int threads)
 {
     backend *self = table->context;
-    void *symbol = host.ggml_backend_reg_get_proc_address(
-        host.ggml_backend_dev_backend_reg(self->cpu->device), "ggml_backend_set_n_threads");
-    void (*set_cpu_threads)(host_backend * cpu, int threads);
 
-    memcpy((void *)&set_cpu_threads, (void *)&symbol, sizeof symbol);
-    if (symbol)
-        set_cpu_threads(self->cpu, threads);
-    self->threads = threads < 1 ? 1 : threads > 1024 ? 1024 : (size_t)threads;
+    if (self->set_cpu_threads)
+        self->set_cpu_threads(self->cpu, threads);
+    self->team.threads = threads < 1 ? 1 : threads > 1024 ? 1024 : (size_t)threads;
 }
 
 /* ---- Computing ---- */
@@ -184,7 +181,11 @@ host_backend *create_backend(host_device *device, const char *parameters)
         guid, backend_name, destroy_backend, .compute = compute, .device = device, .context = self};
     self->arena = host.ggml_init((arena_options){.bytes = 4096, .no_tensor_data = true});
     self->one_node = host.ggml_new_graph_custom(self->arena, 1, false);
-    self->openmp = find_openmp();
-    self->threads = 1;
+    self->on_openmp = find_openmp(&self->team);
+    self->team.threads = 1;
+
+    void *symbol = host.ggml_backend_reg_get_proc_address(
+        host.ggml_backend_dev_backend_reg(cpu_device), "ggml_backend_set_n_threads");
+    memcpy((void *)&self->set_cpu_threads, (void *)&symbol, sizeof symbol);
     return &self->table;
 }

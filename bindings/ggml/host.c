@@ -121,38 +121,9 @@ bool attach_to_host(void)
     return layout_fits(host.layout) || refuse("lays out its tables in an unknown way");
 }
 
-/* ---- OpenMP, by the interface that gcc's and LLVM's runtimes both have ---- */
-
-static struct {
-    void (*parallel)(void (*body)(void *), void *data, unsigned threads, unsigned flags);
-    int (*thread_number)(void);
-    int (*thread_count)(void);
-} openmp;
-
-typedef struct {
-    size_t count;
-    void (*task)(void *argument, size_t index);
-    void *argument;
-} loop;
-
-static void run_share(void *data)
+bool find_openmp(openmp_team *team)
 {
-    const loop *work = data;
-
-    for (size_t i = openmp.thread_number(); i < work->count; i += openmp.thread_count())
-        work->task(work->argument, i);
-}
-
-/* Always the whole team: a smaller one would make the runtime end threads and start them again. */
-static void run_on_openmp(void *user, size_t count, void (*task)(void *, size_t), void *argument)
-{
-    openmp.parallel(run_share, &(loop){count, task, argument}, (unsigned)*(const size_t *)user, 0);
-}
-
-cpumoe_parallel_for find_openmp(void)
-{
-    const bool found = find("libggml-cpu", "GOMP_parallel", (void *)&openmp.parallel) &&
-                       find("libggml-cpu", "omp_get_thread_num", (void *)&openmp.thread_number) &&
-                       find("libggml-cpu", "omp_get_num_threads", (void *)&openmp.thread_count);
-    return found ? run_on_openmp : NULL;
+    return find("libggml-cpu", "GOMP_parallel", (void *)&team->parallel) &&
+           find("libggml-cpu", "omp_get_thread_num", (void *)&team->thread_number) &&
+           find("libggml-cpu", "omp_get_num_threads", (void *)&team->thread_count);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bindings/ggml/abi.h"
+#include "bindings/openmp.h"
 
 #include <cpumoe/cpumoe.h>
 
@@ -56,9 +57,8 @@ bool has_ggml(void);
 /* Fills in `host`. For a host that we don't know, says why on one line and returns false. */
 bool attach_to_host(void);
 
-/* Runs on the OpenMP threads of the host's CPU backend, as many as the size_t at `user` says.
- * NULL if that backend has no OpenMP. */
-cpumoe_parallel_for find_openmp(void);
+/* False if the host's CPU backend doesn't run on OpenMP. */
+bool find_openmp(openmp_team *team);
 
 /* One line on stderr, as hosts hide their own log by default. */
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));

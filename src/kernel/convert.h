@@ -36,6 +36,14 @@ INLINE floats load_as(const void *from, cpumoe_format format)
     return half_to_float(load_halfwords(from));
 }
 
+/* The float in the first bytes of each lane. */
+INLINE floats float_in_word(words stored, cpumoe_format format)
+{
+    if (format == CPUMOE_F16)
+        return half_to_float(stored);
+    return (floats)(format == CPUMOE_BF16 ? stored << 16 : stored);
+}
+
 /* The last `count` floats of a row, fewer than LANES, padded with zeros. */
 INLINE floats load_rest(const void *from, cpumoe_format format, size_t count)
 {

@@ -2,48 +2,64 @@
  * The code that E4M3 keeps for NaN reads as 480. */
 #pragma once
 
+#include "kernel/convert.h"
 #include "kernel/float_product.h"
-#include "kernel/scales.h"
 
 enum { FP8_DIRECT_TOKENS = 2 };
 
-/* An E4M3 moved to an fp16's places is 1/256 of its value, subnormals too. */
+/* Makes each E4M3's bf16 as if it were normal, a byte at a time, and corrects the subnormal ones.
+ */
 INLINE void load_fp8_quads(const uint8_t *at, size_t stride, words out[4])
 {
-    static const uint8_t to_high_bytes[2][16] = {
-        {128, 0, 128, 1, 128, 2, 128, 3, 128, 4, 128, 5, 128, 6, 128, 7},
-        {128, 8, 128, 9, 128, 10, 128, 11, 128, 12, 128, 13, 128, 14, 128, 15}};
-    const words packed = load_quads(at, stride);
+    static const uint8_t high_bytes[16] = {60,  61,  62,  63,  64,  65,  66,  67,
+                                           188, 189, 190, 191, 192, 193, 194, 195};
+    static const int8_t high_corrections[16] = {-60, -1, -1, -1, 0, 0, 0, 0};
+    static const int8_t low_corrections[16] = {0, -16, 96, -112, -64, -48, -32, -16};
+    static const uint8_t widen[2][16] = {
+        {128, 128, 0, 1, 128, 128, 2, 3, 128, 128, 4, 5, 128, 128, 6, 7},
+        {128, 128, 8, 9, 128, 128, 10, 11, 128, 128, 12, 13, 128, 128, 14, 15}};
+    const words packed = load_quads(at, stride), nibble = splat_byte(15);
+    /* The magnitude if it is below 16, and else 0x80 or more. */
+    const words if_small = ((packed & splat_byte(0x7f)) + splat_byte(0x70)) & splat_byte(0x8f);
+    const words high = shuffle_bytes(broadcast_quad(high_bytes), packed >> 4 & nibble);
+    words bfloats[2];
 
+    interleave_bytes(
+        add_bytes((packed & nibble) << 4, shuffle_bytes(broadcast_quad(low_corrections), if_small)),
+        add_bytes(high, shuffle_bytes(broadcast_quad(high_corrections), if_small)), bfloats);
     UNROLL
-    for (size_t i = 0; i < 2; i++) {
-        const shorts raised = (shorts)shuffle_bytes(packed, broadcast_quad(to_high_bytes[i]));
-        const words halves = (words)(raised >> 1) & 0xbfffbfff;
-        load_half_quads((const uint8_t *)&halves, 16, out + 2 * i);
+    for (size_t i = 0; i < 4; i++)
+        out[i] = shuffle_bytes(bfloats[i / 2], broadcast_quad(widen[i % 2]));
+}
+
+INLINE void find_scale_rows(const product *job, size_t tile, const uint8_t *rows[LANES])
+{
+    const group_planes *planes = job->planes;
+
+    for (size_t lane = 0; lane < LANES; lane++) {
+        const size_t row =
+            planes->rows_before + (job->row_stride ? lane * tile_count(job) + tile : 0);
+        rows[lane] = planes->scales + (row >> planes->row_shift) * planes->scale_stride;
     }
 }
 
 /* Each quad of scales[j] has the scale of its row, as in load_weights. */
-INLINE void load_fp8_scales(const product *job, size_t tile, size_t group, words scales[4])
+INLINE void load_fp8_scales(const uint8_t *const rows[LANES], cpumoe_format format, size_t group,
+                            words scales[4])
 {
-    const group_planes *planes = job->planes;
-    const size_t each = float_bytes(planes->scale_format);
     words stored = {0};
 
     UNROLL
     for (size_t lane = 0; lane < LANES; lane++) {
-        const size_t row =
-            planes->rows_before + (job->row_stride ? lane * tile_count(job) + tile : 0);
-        const uint8_t *at =
-            planes->scales + (row >> planes->row_shift) * planes->scale_stride + group * each;
-        uint16_t low, high;
+        uint32_t bits = 0;
 
-        memcpy(&low, at, 2);
-        memcpy(&high, at + each - 2, 2);
-        stored[lane] = low | (uint32_t)high << 16;
+        if (format == CPUMOE_F32)
+            memcpy(&bits, rows[lane] + 4 * group, 4);
+        else
+            memcpy(&bits, rows[lane] + 2 * group, 2);
+        stored[lane] = bits;
     }
-    scales[0] = scales[1] = scales[2] = scales[3] =
-        (words)(float_in_word(stored, planes->scale_format) * 256.0F);
+    scales[0] = scales[1] = scales[2] = scales[3] = (words)float_in_word(stored, format);
     transpose_quads(scales);
 }
 
@@ -57,19 +73,28 @@ INLINE void fp8_product(const product *job, float_scheme format)
 
     part.inputs = inputs;
     for (size_t tile = 0; tile < tile_count(job); tile++) {
+        const uint8_t *scale_rows[LANES];
+
+        find_scale_rows(job, tile, scale_rows);
         memset(totals, 0, job->tokens * sizeof totals[0]);
         for (size_t column = 0; column < job->columns; column += width) {
             const row_tile rows = {tile_at(job, tile).at + column, tile_at(job, tile).stride};
             const size_t length = size_min(width, job->columns - column);
             words scales[4];
 
-            load_fp8_scales(job, tile, column >> job->planes->column_shift, scales);
+            load_fp8_scales(scale_rows, job->planes->scale_format,
+                            column >> job->planes->column_shift, scales);
             for (size_t token = 0; token < job->tokens; token++)
                 inputs[token] = (const float *)job->inputs[token] + column;
-            if (job->tokens <= FP8_DIRECT_TOKENS)
-                multiply_few_tokens(format, &part, rows, length, &ahead, sums);
-            else
+            if (job->tokens <= FP8_DIRECT_TOKENS) {
+#define MULTIPLY(count) \
+    multiply_directly(format, inputs, count, rows, length, &ahead, CACHE_LINE, sums)
+                WITH_CONSTANT(job->tokens, FP8_DIRECT_TOKENS, MULTIPLY)
+#undef MULTIPLY
+                advance_prefetcher(&ahead, length);
+            } else {
                 multiply_many_tokens(format, &part, rows, length, &ahead, sums);
+            }
             for (size_t token = 0; token < job->tokens; token++) {
                 UNROLL
                 for (size_t j = 0; j < 4; j++)

@@ -1,73 +1,98 @@
 /* Reading a planar format's scales and zeros, a row in each lane. */
 #pragma once
 
+#include "base/sizes.h"
 #include "kernel/convert.h"
+#include "kernel/decoder.h"
 #include "kernel/streams.h"
 
-/* From the first bytes of each lane. */
-INLINE floats float_in_word(words stored, cpumoe_format format)
+/* The scales of 256 columns take up to 32 bytes, and the last of them is read with 12 more. */
+enum { SCALES_READ = 44 };
+
+/* At the scales of a tile, or for the last rows of a plane, at a padded copy of them. */
+typedef struct {
+    row_tile scales;
+    const uint8_t *zeros;
+    size_t groups_mask; /* of the groups of 32 that share a float scale */
+} scale_cursor;
+
+NO_INLINE void pad_last_scales(uint8_t padded[LANES][SCALES_READ], const uint8_t *at, size_t stride,
+                               const uint8_t *end)
 {
-    if (format == CPUMOE_F16)
-        return half_to_float(stored);
-    return (floats)(format == CPUMOE_BF16 ? stored << 16 : stored);
+    memset(padded, 0, (size_t)LANES * SCALES_READ);
+    for (size_t lane = 0; lane < LANES; lane++, at += stride)
+        memcpy(padded[lane], at, size_min(SCALES_READ, (size_t)(end - at)));
 }
 
-NO_INLINE words load_last_scales(row_tile rows, const uint8_t *end)
-{
-    uint32_t found[LANES] = {0};
-
-    for (size_t lane = 0; lane < LANES; lane++) {
-        const uint8_t *at = rows.at + lane * rows.stride;
-        if (end - at >= 4)
-            memcpy(&found[lane], at, 4);
-        else
-            memcpy(&found[lane], at, (size_t)(end - at));
-    }
-    return load_words(found);
-}
-
-/* The four bytes at `offset` in each row's scales, or as many as the plane has left. */
-INLINE words load_scale_word(const product *job, size_t tile, size_t offset)
+/* `offset` is in each row of the plane. It also asks for the next product's scales, from their
+ * start, at the pace at which we read our own. */
+INLINE row_tile find_scales(const product *job, size_t tile, size_t offset,
+                            uint8_t padded[LANES][SCALES_READ])
 {
     const group_planes *planes = job->planes;
-    const row_tile rows = {planes->scales + tile * planes->scale_stride + offset,
-                           tile_count(job) * planes->scale_stride};
-    words columns[4];
-
-    if (__builtin_expect(planes->scales_end - (rows.at + (LANES - 1) * rows.stride) < 16, 0))
-        return load_last_scales(rows, planes->scales_end);
-    load_columns(rows, 0, columns);
-    return columns[0];
-}
-
-/* The next product's scales, from their start, at the pace at which we read our own. */
-INLINE void prefetch_scales(const product *job, size_t tile, size_t offset)
-{
-    const uintptr_t at =
-        (uintptr_t)job->planes->next_scales + LANES * (tile * job->planes->scale_stride + offset);
+    const size_t place = tile * planes->scale_stride + offset;
+    const row_tile rows = {planes->scales + place, tile_count(job) * planes->scale_stride};
 
     UNROLL
     for (size_t line = 0; line < QUADS; line++)
-        __builtin_prefetch((const void *)(at + line * CACHE_LINE));
+        __builtin_prefetch(
+            (const void *)((uintptr_t)planes->next_scales + LANES * place + line * CACHE_LINE));
+    if (__builtin_expect(planes->scales_end - (rows.at + (LANES - 1) * rows.stride) >= SCALES_READ,
+                         1))
+        return rows;
+    pad_last_scales(padded, rows.at, rows.stride, planes->scales_end);
+    return (row_tile){(const uint8_t *)padded, SCALES_READ};
+}
+
+INLINE scale_cursor start_scales(scheme format, const product *job, size_t tile, size_t column,
+                                 uint8_t padded[LANES][SCALES_READ])
+{
+    const group_planes *planes = job->planes;
+    const size_t group = column >> planes->column_shift, each = float_bytes(planes->scale_format);
+    scale_cursor at = {.groups_mask = (((size_t)1 << planes->column_shift) - 1) / GROUP};
+
+    if (format.transposed) {
+        at.scales = (row_tile){planes->scales + group * planes->scale_stride + tile * LANES * each,
+                               planes->scale_stride};
+        at.zeros = planes->zeros + group * planes->zero_stride + tile * LANES / 2;
+    } else {
+        at.scales = find_scales(
+            job, tile,
+            format.plane_bytes == FLOAT_SCALES ? group * each : column / GROUP * format.plane_bytes,
+            padded);
+    }
+    return at;
+}
+
+INLINE words take_scale_word(scale_cursor *at, size_t used)
+{
+    const words word = load_first_word(at->scales);
+
+    at->scales.at += used;
+    return word;
 }
 
 /* ---- Transposed planes, where a tile is neighbouring rows ---- */
 
-INLINE floats load_transposed_scales(const group_planes *planes, size_t tile, size_t group)
+INLINE floats take_transposed_scales(scale_cursor *at, cpumoe_format format)
 {
-    return load_as(planes->scales + group * planes->scale_stride +
-                       tile * LANES * float_bytes(planes->scale_format),
-                   planes->scale_format);
+    const floats scales = load_as(at->scales.at, format);
+
+    at->scales.at += at->scales.stride;
+    return scales;
 }
 
-INLINE words load_transposed_zeros(const group_planes *planes, size_t tile, size_t group)
+INLINE words take_transposed_zeros(scale_cursor *at, const group_planes *planes)
 {
     static const uint32_t byte_of_lane[16] = {0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7};
-    static const int32_t is_odd[16] = {0, -1, 0, -1, 0, -1, 0, -1, 0, -1, 0, -1, 0, -1, 0, -1};
     typedef uint64_t longs __attribute__((vector_size(VECTOR_BYTES)));
     uint64_t nibbles = 0;
 
-    memcpy(&nibbles, planes->zeros + group * planes->zero_stride + tile * LANES / 2, LANES / 2);
-    const words pairs = shuffle_bytes((words)((longs){0} + nibbles), load_words(byte_of_lane));
-    return (choose((ints)load_words(is_odd), pairs >> 4, pairs) + planes->zero_bias) & 15;
+    memcpy(&nibbles, at->zeros, LANES / 2);
+    at->zeros += planes->zero_stride;
+
+    /* Each pair of lanes gets a byte, and then the odd lane its high nibble. */
+    const longs pairs =
+        (longs)shuffle_bytes((words)((longs){0} + nibbles), load_words(byte_of_lane)) & 0xff;
+    return ((words)(pairs | pairs << 28) + planes->zero_bias) & 15;
 }

@@ -20,9 +20,9 @@ struct sink {
     size_t first_group; /* of the block being decoded, within its 256 columns */
     prefetcher ahead;
 
-    /* Planar formats: where those 256 columns are, and the scales last read. */
-    const product *job;
-    size_t tile, column;
+    /* Planar formats: where the next scales are, and those last read. */
+    const group_planes *planes;
+    scale_cursor scales;
     words scale_bytes;
     floats scale, offset;
 
@@ -107,39 +107,25 @@ INLINE void emit_scale_and_minimums(sink *out, floats scale, floats minimum_scal
     }
 }
 
-/* Where a column's scale lies in its row of the plane. */
-INLINE size_t scale_offset(const sink *out, size_t column)
-{
-    const group_planes *planes = out->job->planes;
-
-    if (out->format.scheme.plane_bytes == FLOAT_SCALES)
-        return (column >> planes->column_shift) * float_bytes(planes->scale_format);
-    return column / GROUP * out->format.scheme.plane_bytes;
-}
-
 INLINE words next_scale_bytes(sink *out)
 {
     const int each = out->format.scheme.plane_bytes;
 
     if (out->first_group * each % 4)
         return out->scale_bytes >>= 8 * each;
-    return out->scale_bytes = load_scale_word(
-               out->job, out->tile, scale_offset(out, out->column + GROUP * out->first_group));
+    return out->scale_bytes = take_scale_word(&out->scales, 4);
 }
 
 INLINE void next_float_scale(sink *out, weight_group *group)
 {
-    const group_planes *planes = out->job->planes;
-    const size_t column = out->column + GROUP * out->first_group;
-    const size_t index = column >> planes->column_shift;
-    const bool changes = !out->first_group || index << planes->column_shift == column;
+    const cpumoe_format format = out->planes->scale_format;
+    const bool changes = !(out->first_group & out->scales.groups_mask);
 
     if (changes && out->format.scheme.transposed) {
-        out->scale = load_transposed_scales(planes, out->tile, index);
-        out->offset = out->scale * -to_floats(load_transposed_zeros(planes, out->tile, index));
+        out->scale = take_transposed_scales(&out->scales, format);
+        out->offset = out->scale * -to_floats(take_transposed_zeros(&out->scales, out->planes));
     } else if (changes) {
-        out->scale = float_in_word(load_scale_word(out->job, out->tile, scale_offset(out, column)),
-                                   planes->scale_format);
+        out->scale = float_in_word(take_scale_word(&out->scales, float_bytes(format)), format);
     }
     group->scales[0] = out->scale;
     group->offset = out->offset;
@@ -175,13 +161,13 @@ INLINE void decode_columns(decoder decode, sink *out, const product *job, size_t
 {
     const size_t groups = groups_from(out->format, job, column);
     row_tile rows = columns_of_tile(out->format, job, tile, column);
+    uint8_t padded[LANES][SCALES_READ];
 
-    out->job = job;
-    out->tile = tile;
-    out->column = column;
     out->first_group = 0;
-    if (out->format.scheme.plane_bytes && !out->format.scheme.transposed)
-        prefetch_scales(job, tile, scale_offset(out, column));
+    if (out->format.scheme.plane_bytes) {
+        out->planes = job->planes;
+        out->scales = start_scales(out->format.scheme, job, tile, column, padded);
+    }
     if (out->tokens == 1 && groups == 8) {
         UNROLL
         for (size_t done = 0; done < BLOCK; done += out->format.block_weights)

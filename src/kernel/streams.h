@@ -56,8 +56,7 @@ NO_INLINE void order_outputs(const product *job)
     }
 }
 
-/* ---- Prefetching, which carries the streams over page boundaries and into the next product ----
- */
+/* ---- Prefetching: it carries the streams over page boundaries, and into the next product ---- */
 
 enum { PREFETCH_LEAD = 768 };
 

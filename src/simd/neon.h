@@ -44,6 +44,12 @@ INLINE words shuffle_bytes(words table, words indices)
     return (words)vqtbl1q_u8((uint8x16_t)table, (uint8x16_t)indices);
 }
 
+INLINE void interleave_bytes(words a, words b, words out[2])
+{
+    out[0] = (words)vzip1q_u8((uint8x16_t)a, (uint8x16_t)b);
+    out[1] = (words)vzip2q_u8((uint8x16_t)a, (uint8x16_t)b);
+}
+
 INLINE words pack_bytes(const words vectors[4])
 {
     return (words)vuzp1q_u8((uint8x16_t)vuzp1q_u16((uint16x8_t)vectors[0], (uint16x8_t)vectors[1]),

@@ -37,6 +37,17 @@ NO_INLINE words shuffle_bytes(words table, words indices)
     return (words)result;
 }
 
+INLINE void interleave_bytes(words a, words b, words out[2])
+{
+    uint8_t both[32];
+
+    for (size_t i = 0; i < 16; i++) {
+        both[2 * i] = ((bytes)a)[i];
+        both[2 * i + 1] = ((bytes)b)[i];
+    }
+    memcpy(out, both, sizeof both);
+}
+
 INLINE words pack_bytes(const words vectors[4])
 {
     bytes result = {0};

@@ -26,6 +26,9 @@ static void transpose_quads(words vectors[4]);
 /* Each byte of `indices` picks one from its quad of `table` (0-15), or zero (0x80 and up). */
 static words shuffle_bytes(words table, words indices);
 
+/* In each quad, bytes of `a` and `b` in turn: their first eight to out[0], the rest to out[1]. */
+static void interleave_bytes(words a, words b, words out[2]);
+
 /* The low bytes of 4 * LANES words, in order. */
 static words pack_bytes(const words vectors[4]);
 

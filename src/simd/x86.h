@@ -21,6 +21,12 @@ INLINE words shuffle_bytes(words table, words indices)
     return (words)X86(shuffle_epi8)((native)table, (native)indices);
 }
 
+INLINE void interleave_bytes(words a, words b, words out[2])
+{
+    out[0] = (words)X86(unpacklo_epi8)((native)a, (native)b);
+    out[1] = (words)X86(unpackhi_epi8)((native)a, (native)b);
+}
+
 /* pack_bytes within each quad. */
 INLINE native pack_quads(const words vectors[4])
 {

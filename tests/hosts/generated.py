@@ -26,9 +26,18 @@ class Model:
 
     def add(self, name, *shape, kind="F32", mean=0.0, deviation=None):
         """Experts of a large model repeat, which makes it quick to write."""
+        kind = self.format_of(name, kind)
         drawn = shape[1:] if np.prod(shape) > 2**24 else shape
         packed = pack(self.rng, self.rng.normal(mean, deviation or shape[-1] ** -0.5, drawn), kind)
         self.tensors[name] = packed if drawn == shape else np.tile(packed, (shape[0], 1, 1)), kind
+
+    def format_of(self, name, kind):
+        """Q4_K_M is llama.cpp's mix: Q6_K for the down and value matrices of half the layers."""
+        if kind != "Q4_K_M":
+            return kind
+        index, eighth = int(name.split(".")[1]) if "blk" in name else 0, self.layers // 8
+        more_bits = not eighth <= index < 7 * self.layers // 8 or (index - eighth) % 3 == 2
+        return "Q6_K" if more_bits and ("ffn_down" in name or "attn_v" in name) else "Q4_K"
 
     def add_norm(self, name, size=None):
         self.add(f"{name}.weight", size or self.hidden, mean=1)
