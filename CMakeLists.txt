@@ -20,12 +20,22 @@ set_property(GLOBAL PROPERTY TARGET_MESSAGES OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 find_package(Threads REQUIRED)
+include(GNUInstallDirs)
 
 # The numerical definition rounds every operation: the compiler must not fuse or reorder them.
 add_compile_options(-ffp-contract=off -fno-fast-math -fno-math-errno)
 add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes
   $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed> $<$<BOOL:${CPUMOE_WERROR}>:-Werror>)
-add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
+add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
+
+if(WIN32)
+  enable_language(RC)
+  # gcc spills vectors with aligned moves, though it can't align a Windows stack for them.
+  add_compile_options(-Wa,-muse-unaligned-vector-move)
+  add_link_options(-static)
+  add_compile_definitions(_WIN32_WINNT=0x0a00)
+endif()
 
 # ---- The library ----
 
@@ -45,16 +55,22 @@ function(find_sources variable)
 endfunction()
 
 find_sources(core_sources src/*/*.c)
-foreach(kind SHARED STATIC)
-  string(TOLOWER cpumoe_${kind} library)
-  add_library(${library} ${kind} ${core_sources} ${rung_objects})
+add_library(cpumoe_static STATIC ${core_sources} ${rung_objects})
+
+# With debug information, from which the ABI is compared with its baseline.
+add_library(exported_core OBJECT ${core_sources})
+target_link_libraries(exported_core PRIVATE cpumoe_internal)
+target_compile_definitions(exported_core PRIVATE CPUMOE_BUILDING_SHARED)
+target_compile_options(exported_core PRIVATE -g)
+add_library(cpumoe_shared SHARED $<TARGET_OBJECTS:exported_core> ${rung_objects})
+set_target_properties(cpumoe_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+
+foreach(library cpumoe_shared cpumoe_static)
   target_include_directories(${library} PRIVATE src PUBLIC
-    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   target_link_libraries(${library} PRIVATE Threads::Threads)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME cpumoe)
 endforeach()
-target_compile_definitions(cpumoe_shared PRIVATE CPUMOE_BUILDING_SHARED)
-set_target_properties(cpumoe_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 # ---- The reference and the tool ----
 
@@ -68,19 +84,30 @@ list(FILTER tool_sources EXCLUDE REGEX "/main.c$")
 add_library(cpumoe_tool STATIC ${tool_sources})
 target_link_libraries(cpumoe_tool PUBLIC cpumoe_reference ${CMAKE_DL_LIBS})
 
-add_executable(cpumoe cli/main.c)
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+target_compile_definitions(cpumoe_tool PRIVATE BIN_TO_LIB="${bin_to_lib}")
+
+add_executable(cpumoe cli/main.c $<$<BOOL:${WIN32}>:cli/windows.rc>)
 target_link_libraries(cpumoe PRIVATE cpumoe_tool)
 
 add_executable(cpumoe-static EXCLUDE_FROM_ALL cli/main.c ${tool_sources})
 target_compile_definitions(cpumoe-static PRIVATE STATIC_TOOL)
 target_link_libraries(cpumoe-static PRIVATE cpumoe_reference -static)
 
-# ---- The plug-in for llama.cpp. It finds the host's functions at run time. ----
+# ---- Bindings. Both find their host's functions at run time. ----
 
-find_sources(plugin_sources bindings/ggml/*.c)
-add_library(ggml-cpumoe MODULE ${plugin_sources} bindings/openmp.c)
-target_include_directories(ggml-cpumoe PRIVATE . src)
-target_link_libraries(ggml-cpumoe PRIVATE cpumoe_static ${CMAKE_DL_LIBS})
+if(NOT WIN32)
+  find_sources(plugin_sources bindings/ggml/*.c)
+  add_library(ggml-cpumoe MODULE ${plugin_sources} bindings/openmp.c)
+  target_include_directories(ggml-cpumoe PRIVATE . src)
+  target_link_libraries(ggml-cpumoe PRIVATE cpumoe_static ${CMAKE_DL_LIBS})
+
+  # The library, and an executor for PyTorch's threads.
+  add_library(cpumoe-python MODULE bindings/openmp.c $<TARGET_OBJECTS:exported_core> ${rung_objects})
+  target_include_directories(cpumoe-python PRIVATE .)
+  target_link_libraries(cpumoe-python PRIVATE Threads::Threads -Wl,-Bsymbolic)
+  set_target_properties(cpumoe-python PROPERTIES C_VISIBILITY_PRESET default)
+endif()
 
 include(cmake/install.cmake)
 add_subdirectory(bench)

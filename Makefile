@@ -3,7 +3,9 @@
 export CPUMOE_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/cpumoe
 JOBS ?= $(shell nproc)
 MAKEFLAGS += --no-print-directory
-PYTEST = $(CPUMOE_CACHE)/python/bin/python -m pytest -n $(JOBS)
+PYTHON = $(CPUMOE_CACHE)/python/bin/python
+PYTEST = $(PYTHON) -m pytest -n $(JOBS)
+TORCH_PYTHON = $(CPUMOE_CACHE)/torch/bin/python
 
 # $(call build,FOLDER,CMAKE OPTIONS,TARGETS)
 define build
@@ -11,12 +13,17 @@ define build
 @cmake --build $(1) -j $(JOBS) --target $(3) -- -s
 endef
 .NOTPARALLEL:
-.PHONY: all static demo install clean lint test test-all test-sanitizers test-rungs test-real test-hosts \
-	bench-peers bench-host bench-linear
+.PHONY: all static windows demo install clean lint test test-all test-sanitizers test-rungs fuzz \
+	test-system test-torch test-hosts small-models bench-peers bench-host bench-linear bench-torch
 
 all:
 	@tools/setup.sh build
 	$(call build,build,,all)
+	@cmake --install build --component python --prefix build/python/cpumoe >/dev/null
+
+windows:
+	@tools/setup.sh build mingw
+	$(call build,build/windows,--toolchain cmake/mingw.cmake,all)
 
 static: all
 	$(call build,build,,cpumoe-static)
@@ -33,38 +40,53 @@ clean:
 
 # ---- Tests ----
 
-test: all
+small-models:
 	@tools/setup.sh test
+	@$(PYTHON) tests/small_models.py build/models
+
+test: all small-models
 	$(call build,build,-DCPUMOE_TESTS=ON,all)
 	ctest --test-dir build --output-on-failure -j $(JOBS) -LE sanitizers
-	$(PYTEST) tests/tool
+	$(PYTEST) tests/tool tests/python
 
-test-all: test-sanitizers test-rungs test-real test-hosts
+test-all: test-sanitizers test-rungs fuzz test-system test-torch test-hosts
 
-test-sanitizers:
-	@tools/setup.sh build test
+test-sanitizers: all small-models
 	$(call build,build,-DCPUMOE_TESTS=ON,sanitized)
 	ctest --test-dir build --output-on-failure -j $(JOBS) -L sanitizers
 
+CLANG = -DCMAKE_C_COMPILER=clang -DCPUMOE_TESTS=ON
 ARM = -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64
 test-rungs:
 	@tools/setup.sh build test emulators
 	$(call build,build,-DCPUMOE_TESTS=ON,all cpumoe-static tiles)
-	$(call build,build/clang,-DCMAKE_C_COMPILER=clang -DCPUMOE_TESTS=ON,all cpumoe-static tiles)
+	$(call build,build/clang,$(CLANG),all cpumoe-static tiles)
 	$(call build,build/arm-gcc,$(ARM) -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc,cpumoe-static)
 	$(call build,build/arm-clang,$(ARM) -DCMAKE_C_COMPILER=clang -DCMAKE_C_COMPILER_TARGET=aarch64-linux-gnu,cpumoe-static)
 	$(PYTEST) tests/rungs
 
-test-real: all
+# A short run that is the same each time; or with FUZZ_SECONDS=900, that long for each reader.
+FUZZ_LENGTH = $(if $(FUZZ_SECONDS),-max_total_time=$(FUZZ_SECONDS),-seed=1 -runs=100000)
+fuzz: small-models
+	@tools/setup.sh build fuzz
+	$(call build,build/clang,$(CLANG),fuzzers)
+	cd build/models && printf '%s\n' safetensors gguf json npy | xargs -P $(JOBS) -I@ sh -c \
+		'../clang/fuzz_@ $(FUZZ_LENGTH) -timeout=20 -malloc_limit_mb=64 seeds/@ 2>@.log && tail -n1 @.log || { tail -n60 @.log; false; }'
+
+test-system: all windows
+	@tools/setup.sh test system
+	$(PYTEST) --dist loadgroup tests/system
+
+test-torch: all
 	@tools/setup.sh torch
-	$(CPUMOE_CACHE)/torch/bin/python -m pytest -s tests/models
+	$(TORCH_PYTHON) -m pytest tests/torch
 
 test-hosts: all
 	@tools/setup.sh hosts
 	$(CPUMOE_CACHE)/llama-cpp-python/bin/python -m pytest tests/hosts
 
 lint:
-	@tools/setup.sh build test lint onednn
+	@tools/setup.sh build test lint onednn torch
 	@cmake -S . -B build --log-level=WARNING >/dev/null
 	tools/lint.sh
 
@@ -75,10 +97,14 @@ bench-peers: all
 
 bench-host: all
 	@tools/setup.sh hosts
-	PYTHONPATH=tests:tests/hosts $(CPUMOE_CACHE)/llama-cpp-python/bin/python \
+	PYTHONPATH=build/python:tests:tests/hosts $(CPUMOE_CACHE)/llama-cpp-python/bin/python \
 		bench/end_to_end.py build $(or $(LAYERS),12) $(or $(FORMATS),Q4_K_M)
 
 bench-linear: all
 	@tools/setup.sh onednn
 	$(call build,build,-DCMAKE_PREFIX_PATH=$(CPUMOE_CACHE)/onednn,cpumoe-linear)
 	build/cpumoe-linear
+
+bench-torch: all
+	@tools/setup.sh torch
+	PYTHONPATH=build/python:tests $(TORCH_PYTHON) bench/pytorch.py build

@@ -16,9 +16,9 @@ from pathlib import Path
 import llama_cpp
 import numpy as np
 from generated import Model
-from native import load_plugin
 
-PLUGIN = Path(__file__).resolve().parent.parent / "build/libggml-cpumoe.so"
+import cpumoe
+
 MODES = ("host", "cpumoe", "host without repacking", "cpumoe without repacking")
 ROUNDS, PROMPT, GENERATED = 3, 512, 64
 
@@ -32,7 +32,7 @@ def serve(mode: str, path: Path, pipe: Connection) -> None:
     """Sends the load time, and then the rates and peak memory of a round for each request."""
     llama_cpp.llama_backend_init()
     if mode.startswith("cpumoe"):
-        load_plugin(PLUGIN)
+        cpumoe.attach_to_llama_cpp()
     defaults = llama_cpp.llama_model_default_params()
     defaults.use_extra_bufts = "without" not in mode
     llama_cpp.llama_cpp.llama_model_default_params = lambda: defaults

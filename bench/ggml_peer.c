@@ -3,6 +3,7 @@
 #include "cli/platform.h"
 #include "reference/reference.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -78,14 +79,14 @@ struct ggml_layer {
 ggml_library *open_ggml(const char *path, size_t threads)
 {
     ggml_library *ggml = reference_allocate(1, sizeof *ggml);
-    void *library = open_library(path), *symbol;
+    void *library = dlopen(path, RTLD_LAZY | RTLD_LOCAL), *symbol;
 
     if (!library)
         fail("can't load %s", path);
-#define X(required, result, name, ...)       \
-    symbol = library_symbol(library, #name); \
-    if ((required) && !symbol)               \
-        fail("%s has no %s", path, #name);   \
+#define X(required, result, name, ...)     \
+    symbol = dlsym(library, #name);        \
+    if ((required) && !symbol)             \
+        fail("%s has no %s", path, #name); \
     memcpy((void *)&ggml->name, (void *)&symbol, sizeof symbol);
     FUNCTIONS(X)
 #undef X
@@ -280,10 +281,10 @@ double run_ggml_layer(ggml_layer *self, const cpumoe_batch *batch)
     ggml->ggml_backend_tensor_set(self->route_weights, batch->weights, 0,
                                   routes * sizeof *batch->weights);
 
-    const double start = seconds_now();
+    const double start = monotonic_seconds();
     if (ggml->ggml_backend_graph_compute(ggml->backend, self->graph) != 0)
         fail("%s failed to compute the layer", ggml->name);
-    const double time = seconds_now() - start;
+    const double time = monotonic_seconds() - start;
 
     ggml->ggml_backend_tensor_get(self->output, batch->output, 0, bytes);
     return time;

@@ -86,8 +86,8 @@ static double time_round(const engine *cpu, const cpumoe_matrix *matrix, const c
 
     usleep(theirs ? 500 : 15000); /* until the other side's threads stop spinning */
     for (int pass = 0; pass < 2; pass++) {
-        const double start = seconds_now();
-        for (calls = 0; (time = seconds_now() - start) < 0.004; calls++) {
+        const double start = monotonic_seconds();
+        for (calls = 0; (time = monotonic_seconds() - start) < 0.004; calls++) {
             if (theirs)
                 execute(theirs, 3);
             else

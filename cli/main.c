@@ -1,3 +1,4 @@
+#include "cli/platform.h"
 #include "cli/tool.h"
 
 #include <stdio.h>
@@ -13,8 +14,20 @@ static const char help[] =
     "  info    show what is compiled, detected and chosen, and a model's layers\n"
     "  check   compare every kernel that this CPU can run with the reference\n"
     "\n"
+    "  --version       print the version\n"
+    "  --plugin-path   print the path of the plug-in for llama.cpp\n"
+    "\n"
     "Each command has --help. Example:\n"
     "  cpumoe bench --preset qwen3-30b-a3b --dtype q4_k --batch 1\n";
+
+static void print_plugin_path(void)
+{
+    char path[LONGEST_TOOL_PATH];
+
+    if (!find_plugin(path))
+        fail("no libggml-cpumoe.so was built or installed with this program");
+    puts(path);
+}
 
 static int dispatch(int count, char **words)
 {
@@ -33,6 +46,8 @@ static int dispatch(int count, char **words)
             return commands[i].run(count - 1, words + 1);
     if (strcmp(words[1], "--version") == 0)
         printf("cpumoe %s\n", cpumoe_version());
+    else if (strcmp(words[1], "--plugin-path") == 0)
+        print_plugin_path();
     else if (strcmp(words[1], "--help") == 0 || strcmp(words[1], "-h") == 0)
         fputs(help, stdout);
     else

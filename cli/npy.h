@@ -3,25 +3,14 @@
 
 #include <cpumoe/cpumoe.h>
 
-/* The header of the largest that NumPy loads by default is 10,000 bytes. */
-enum { NPY_LONGEST_HEADER = 65536 };
-
 typedef struct {
-    char kind; /* 'f', 'i' or 'u' */
-    size_t item_bytes;
-    bool big_endian, column_major;
-    size_t dimensions, rows, columns; /* one dimension is one row */
-    size_t data_offset;
-} npy_header;
-
-/* From the first `length` bytes of a file of `file_bytes`. On failure, says why in `error`. */
-bool parse_npy_header(const uint8_t *bytes, size_t length, size_t file_bytes, npy_header *header,
-                      cpumoe_error *error);
-
-typedef struct {
-    npy_header shape;
+    size_t rows, columns; /* one dimension is one row */
+    bool floats;
     void *values; /* rows of float or int32_t, from malloc */
 } npy_array;
+
+/* From a whole file. On failure, says why in `error`. */
+bool parse_npy(const uint8_t *bytes, size_t length, npy_array *array, cpumoe_error *error);
 
 /* These exit with a message on any error. */
 npy_array read_npy_floats(const char *path);

@@ -1,14 +1,19 @@
 /* What the tool needs of the operating system. */
 #pragma once
 
+#include "os/system.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 
+enum { LONGEST_TOOL_PATH = 4096 };
+
 /* Writes a file under another name, which replaces the real one only when all went well. */
 typedef struct {
     FILE *file;
-    char path[4096], temporary[4200]; /* no temporary for a device or a pipe */
+    char path[LONGEST_TOOL_PATH],
+        temporary[LONGEST_TOOL_PATH + 64]; /* no temporary for a device or a pipe */
 } replacement;
 
 /* On failure these set errno, and leave nothing behind. */
@@ -25,9 +30,11 @@ typedef struct {
 guarded_memory allocate_guarded(size_t bytes, bool guard_the_end);
 void free_guarded(guarded_memory *memory);
 
-double seconds_now(void);
 long page_faults(void);
 
+/* The plug-in for llama.cpp that was built or installed with this program. */
+bool find_plugin(char path[LONGEST_TOOL_PATH]);
+
 /* NULL if the library or the symbol is missing, and always in a static build. */
-void *open_library(const char *name);
+void *open_cuda_driver(void);
 void *library_symbol(void *library, const char *name);

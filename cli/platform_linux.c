@@ -11,7 +11,6 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 bool begin_replacement(const char *path, replacement *self)
@@ -69,24 +68,35 @@ void free_guarded(guarded_memory *memory)
     munmap(memory->pages, memory->page_bytes);
 }
 
-double seconds_now(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
 long page_faults(void)
 {
     struct rusage usage;
     return getrusage(RUSAGE_SELF, &usage) == 0 ? usage.ru_minflt + usage.ru_majflt : 0;
 }
 
-#if defined(STATIC_TOOL)
-void *open_library(const char *name)
+#if !defined(BIN_TO_LIB)
+#define BIN_TO_LIB "../lib"
+#endif
+
+bool find_plugin(char path[LONGEST_TOOL_PATH])
 {
-    (void)name;
+    static const char *const folders[] = {".", BIN_TO_LIB, "../lib"};
+    char program[LONGEST_TOOL_PATH], candidate[2 * LONGEST_TOOL_PATH];
+
+    if (!realpath("/proc/self/exe", program))
+        return false;
+    *strrchr(program, '/') = '\0';
+    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+        snprintf(candidate, sizeof candidate, "%s/%s/libggml-cpumoe.so", program, folders[i]);
+        if (realpath(candidate, path))
+            return true;
+    }
+    return false;
+}
+
+#if defined(STATIC_TOOL)
+void *open_cuda_driver(void)
+{
     return NULL;
 }
 
@@ -96,9 +106,9 @@ void *library_symbol(void *library, const char *name)
     return NULL;
 }
 #else
-void *open_library(const char *name)
+void *open_cuda_driver(void)
 {
-    return dlopen(name, RTLD_LAZY | RTLD_LOCAL);
+    return dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
 }
 
 void *library_symbol(void *library, const char *name)

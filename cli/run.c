@@ -24,13 +24,13 @@ static void read_routes(const char *ids_path, const char *weights_path, cpumoe_b
 {
     npy_array ids = read_npy_ids(ids_path), weights = read_npy_floats(weights_path);
 
-    if (ids.shape.rows != batch->tokens || !ids.shape.columns)
+    if (ids.rows != batch->tokens || !ids.columns)
         fail("%s: its shape is %zu x %zu; expected a row of ids for each of the %zu tokens",
-             ids_path, ids.shape.rows, ids.shape.columns, batch->tokens);
-    if (weights.shape.rows != ids.shape.rows || weights.shape.columns != ids.shape.columns)
+             ids_path, ids.rows, ids.columns, batch->tokens);
+    if (weights.rows != ids.rows || weights.columns != ids.columns)
         fail("%s: its shape is %zu x %zu; expected %zu x %zu, like the ids", weights_path,
-             weights.shape.rows, weights.shape.columns, ids.shape.rows, ids.shape.columns);
-    batch->slots = ids.shape.columns;
+             weights.rows, weights.columns, ids.rows, ids.columns);
+    batch->slots = ids.columns;
     batch->ids = ids.values;
     batch->weights = weights.values;
 }
@@ -68,16 +68,16 @@ int run_command(int count, char **words)
              number);
 
     npy_array x = read_npy_floats(input);
-    if (x.shape.columns != layer->up->columns)
-        fail("%s: rows of %zu; expected %zu, the model's hidden size", input, x.shape.columns,
+    if (x.columns != layer->up->columns)
+        fail("%s: rows of %zu; expected %zu, the model's hidden size", input, x.columns,
              layer->up->columns);
 
     cpumoe_batch batch = {
-        .size = sizeof batch, .tokens = x.shape.rows, .input = x.values, .output = x.values};
+        .size = sizeof batch, .tokens = x.rows, .input = x.values, .output = x.values};
     if (ids)
         read_routes(ids, weights, &batch);
     require(cpumoe_forward(cpu.workspace, layer, &batch, &last_error));
-    write_npy(output, x.values, x.shape.rows, x.shape.columns);
+    write_npy(output, x.values, x.rows, x.columns);
 
     free(x.values);
     free((void *)batch.ids);

@@ -8,8 +8,9 @@ function(add_library_tests suffix tool)
     cmake_path(GET source STEM name)
     add_executable(${name}${suffix} ${ARGN} ${source} library/support.c)
     target_link_libraries(${name}${suffix} PRIVATE ${tool} ${CMOCKA_LIBRARIES}
-      -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=pthread_create)
-    target_compile_definitions(${name}${suffix} PRIVATE VECTORS="${CMAKE_CURRENT_SOURCE_DIR}/vectors")
+      -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=pthread_create,--wrap=madvise)
+    target_compile_definitions(${name}${suffix} PRIVATE
+      VECTORS="${CMAKE_CURRENT_SOURCE_DIR}/vectors" MODELS="${PROJECT_SOURCE_DIR}/build/models")
     add_test(NAME ${name}${suffix} COMMAND ${name}${suffix})
     if(suffix)
       add_dependencies(sanitized ${name}${suffix})
@@ -49,3 +50,7 @@ target_compile_options(stand_in_cuda PRIVATE -Wno-missing-prototypes)
 
 add_executable(tiles EXCLUDE_FROM_ALL rungs/tiles.c)
 target_link_libraries(tiles PRIVATE cpumoe_reference Threads::Threads -static)
+
+if(CMAKE_C_COMPILER_ID STREQUAL Clang)
+  add_subdirectory(fuzz)
+endif()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -36,11 +37,12 @@ def tool_json(*words, **options):
 
 
 def refusal(*words, **options):
-    """The one line that the tool gives for bad input."""
+    """The one line that the tool gives for bad input, after any warnings."""
     result = execute(BUILD / "cpumoe", *words, **options)
     assert result.returncode in (1, 2), result.stderr
-    assert result.stderr.startswith("cpumoe: ") and result.stderr[:-1].isprintable(), result.stderr
-    return result.stderr
+    line = re.sub(r"\A(cpumoe: warning: .*\n)*", "", result.stderr)
+    assert line.startswith("cpumoe: ") and line[:-1].isprintable(), result.stderr
+    return line
 
 
 def run_words(model, x, layer=0, ids=None, weights=None):

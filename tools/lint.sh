@@ -12,12 +12,12 @@ sources '*.c' '*.h' | xargs clang-format --dry-run --Werror
 sources '*.sh' .ci/run tests/rungs/run-on-cpu | xargs shellcheck
 "$cache/lint/bin/ruff" check -q
 "$cache/lint/bin/ruff" format -q --check
-sources '*.py' ':!tests' | xargs "$cache/lint/bin/mypy" --no-error-summary
+sources '*.py' ':!tests' | xargs "$cache/lint/bin/mypy" --python-executable "$cache/torch/bin/python" --no-error-summary
 
 # A line for each run of clang-tidy. Every unit is read once, and every SIMD header with some unit.
 tidy_runs() {
     local units=src/kernel/units file
-    local common="-std=c11 -D_GNU_SOURCE -DVECTORS=__FILE__ -I. -Iinclude -Isrc -Ibuild/generated -isystem $cache/onednn/include"
+    local common="-std=c11 -D_GNU_SOURCE -DVECTORS=__FILE__ -DMODELS=__FILE__ -I. -Iinclude -Isrc -Ibuild/generated -isystem $cache/onednn/include"
     local avx2="-mavx2 -mfma -mf16c"
     local avx512="$avx2 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mavx512vbmi -mavx512bf16"
     local arm="--target=aarch64-linux-gnu -isystem /usr/aarch64-linux-gnu/include"
@@ -35,7 +35,10 @@ tidy_runs() {
     unit probes ssse3 ssse3 -mssse3
     unit probes neon neon "$arm"
     echo "tests/rungs/rom/kernel.c -- -ffreestanding"
-    for file in $(sources '*.c' ":!$units" ':!tests/rungs/rom'); do
+    for file in $(sources '*windows.c'); do
+        echo "$file -- $common --target=x86_64-w64-mingw32 -isystem /usr/share/mingw-w64/include -D_WIN32_WINNT=0x0a00"
+    done
+    for file in $(sources '*.c' ":!$units" ':!tests/rungs/rom' ':!*windows.c'); do
         echo "$file -- $common"
     done
 }

@@ -5,9 +5,12 @@
 # Python packages and hosts go to $CPUMOE_CACHE, outside the checkout.
 #
 #   build      a C compiler and CMake
-#   test       cmocka, and Python with pytest, NumPy and gguf
+#   test       cmocka, and Python with pytest, NumPy, gguf and safetensors
 #   lint       the linters
 #   emulators  clang, the aarch64 cross compiler, qemu and Bochs
+#   fuzz       clang, with libFuzzer
+#   mingw      the cross compiler for Windows
+#   system     Wine, abigail, pkg-config, man and a C++ compiler
 #   torch      Python with PyTorch and transformers
 #   hosts      conda-forge's llama.cpp, and llama-cpp-python built for this CPU
 #   onednn     oneDNN, for the benchmark of small linear layers
@@ -83,6 +86,7 @@ headers_of() {
 
 host_version=0.3.38
 testing=(pytest==9.2.0 pytest-xdist==3.8.0 numpy==2.4.6 gguf==0.19.0)
+checkpoints=(safetensors==0.8.0 ml_dtypes==0.7.0)
 
 for need; do
     case $need in
@@ -93,18 +97,29 @@ for need; do
         ;;
     test)
         need_packages libcmocka-dev
-        make_once python python_with "${testing[@]}"
+        make_once python python_with "${testing[@]}" "${checkpoints[@]}"
         ;;
     lint)
-        need_packages clang clang-format clang-tidy shellcheck libc6-dev-arm64-cross
+        need_packages clang clang-format clang-tidy shellcheck libc6-dev-arm64-cross mingw-w64-x86-64-dev
         make_once lint python_with ruff==0.17.8 mypy==2.5.0 matplotlib==3.10.7 "${testing[@]}"
         ;;
     emulators)
         need_packages clang binutils qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
         tests/rungs/run-on-cpu --setup
         ;;
+    fuzz)
+        need_packages clang libclang-rt-dev
+        ;;
+    mingw)
+        need_packages gcc-mingw-w64-x86-64-posix
+        ;;
+    system)
+        need_packages wine wine64 abigail-tools pkgconf man-db g++ git
+        ;;
     torch)
-        make_once torch torch_with 2.14.1 transformers==5.27.1 gguf==0.19.0 pytest==9.2.0
+        need_packages g++
+        make_once torch torch_with 2.14.1 transformers==5.27.1 compressed-tensors==0.21.0 \
+            accelerate==1.16.0 gguf==0.19.0 pytest==9.2.0 "${checkpoints[@]}"
         ;;
     hosts)
         need_packages g++

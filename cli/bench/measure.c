@@ -36,9 +36,9 @@ double time_call(workload *load, bench_call *call, const engine *cpu)
 {
     next_routes(load, call);
 
-    const double start = seconds_now();
+    const double start = monotonic_seconds();
     require(cpumoe_forward(cpu->workspace, call->layer, &call->batch, &last_error));
-    return seconds_now() - start;
+    return monotonic_seconds() - start;
 }
 
 /* An f32 router is swapped for cold memory, as in a model it is read once for each token. */
@@ -58,10 +58,10 @@ static double time_router(cold_memory *cold, bench_call *call, const engine *cpu
         layer.router = &router;
     }
 
-    const double start = seconds_now();
+    const double start = monotonic_seconds();
     require(cpumoe_route(cpu->workspace, &layer, &call->batch, (int32_t *)call->batch.ids,
                          (float *)call->batch.weights, &last_error));
-    return seconds_now() - start;
+    return monotonic_seconds() - start;
 }
 
 static double limit(const engine *cpu, cpumoe_limit which, const cold_memory *cold)
@@ -164,9 +164,9 @@ void measure_batch(workload *load, cold_memory *cold, const contender *contender
         time_router(cold, &call, &contenders[i].cpu);
     }
 
-    const double start = seconds_now();
+    const double start = monotonic_seconds();
     for (; rounds ? done < rounds
-                  : done < 3 || (done < 9 && seconds_now() - start < patience_seconds);
+                  : done < 3 || (done < 9 && monotonic_seconds() - start < patience_seconds);
          done++)
         for (size_t i = 0; i < count; i++)
             measure_round(load, cold, &call, &rows[i], figures[i], done);
@@ -229,16 +229,16 @@ void measure_quantizer(const engine *cpu, double *ours, double *reference)
 
     random_floats(&(random_source){1}, (float *)values, (size_t)ROWS * QUANTIZER_ROW, 1);
     for (size_t round = 0; round < ROUNDS; round++) {
-        const double start = seconds_now();
+        const double start = monotonic_seconds();
         for (size_t i = 0; i < CALLS; i++)
             require(cpumoe_quantize_q8_k(cpu->context, values[i % ROWS], QUANTIZER_ROW, blocks,
                                          &last_error));
 
-        const double middle = seconds_now();
+        const double middle = monotonic_seconds();
         for (size_t i = 0; i < CALLS; i++)
             reference_quantize_q8_k(values[i % ROWS], QUANTIZER_ROW, blocks);
         times[0][round] = (middle - start) / CALLS;
-        times[1][round] = (seconds_now() - middle) / CALLS;
+        times[1][round] = (monotonic_seconds() - middle) / CALLS;
     }
     *ours = median(times[0], ROUNDS);
     *reference = median(times[1], ROUNDS);

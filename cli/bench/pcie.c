@@ -34,7 +34,7 @@ static struct {
 
 static bool load_driver(void)
 {
-    void *library = open_library("libcuda.so.1"), *symbol;
+    void *library = open_cuda_driver(), *symbol;
 
 #define X(name, ...)                                          \
     symbol = library ? library_symbol(library, #name) : NULL; \
@@ -93,10 +93,10 @@ void measure_pcie(pcie_link *link)
         queue_copies(1, COPY_BYTES);
         rates[round] = COPY_BYTES / await_copies();
 
-        const double start = seconds_now();
+        const double start = monotonic_seconds();
         queue_copies(1, 64);
         await_copies();
-        costs[round] = seconds_now() - start;
+        costs[round] = monotonic_seconds() - start;
     }
     link->measured = true;
     link->rate = median(rates, ROUNDS);

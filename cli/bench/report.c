@@ -35,7 +35,7 @@ static double copying_wins_from(const bench_report *report, const bench_row *lik
 
 static void print_row_name(const bench_row *row)
 {
-    printf("%-8s %-11s %3zu%s %5zu", row->dtype, row->who->cpu.info->isa,
+    printf("%-12s %-11s %3zu%s %5zu", row->dtype, row->who->cpu.info->isa,
            row->who->cpu.info->threads, row->who->scalar_quantizers ? "*" : " ", row->tokens);
 }
 
@@ -43,7 +43,7 @@ static void print_results(const bench_report *report)
 {
     bool starred = false;
 
-    printf("\ndtype    rung        thr  batch        ms spread   GB/s   GOPS  share of limit  "
+    printf("\ndtype        rung        thr  batch        ms spread   GB/s   GOPS  share of limit  "
            "reuse   gain  router ms  kernel\n");
     for (const bench_row *row = report->rows; row < report->rows + report->row_count; row++) {
         print_row_name(row);
@@ -71,7 +71,8 @@ static void print_copying(const bench_report *report)
     else
         printf("\nPCIe: %.1f GB/s, as given: no contention or fixed cost of a copy is counted.\n",
                link->rate / 1e9);
-    printf("dtype    rung        thr  batch  P GB/s  C GB/s   C/P  share to copy  with fixed cost  "
+    printf("dtype        rung        thr  batch  P GB/s  C GB/s   C/P  share to copy  with fixed "
+           "cost  "
            "copying all wins\n");
     for (const bench_row *row = report->rows; row < report->rows + report->row_count; row++) {
         const pcie_advice advice = advise_on_copying(link, row);

@@ -72,7 +72,7 @@ int check_command(int count, char **words)
     parse_options(count, words, options, NULL, help);
     cpumoe_options settings = {.threads = parse_number("--threads", threads, 1, THREAD_LIMIT)};
     const uint64_t seed = seed_word ? parse_number("--seed", seed_word, 0, SIZE_MAX)
-                                    : (uint64_t)(seconds_now() * 1e6) % 1000000007;
+                                    : (uint64_t)(monotonic_seconds() * 1e6) % 1000000007;
     const bool all = !isa || strcasecmp(isa, "all") == 0;
 
     printf("seed %" PRIu64 "\n", seed);

@@ -47,6 +47,9 @@ cpumoe_status cm_place_experts(cpumoe_model *model, const topology *machine, cpu
     const bool spread = model->options.numa && machine->node_count > 1;
     int problem = 0;
 
+    if (larger_than_memory)
+        cm_log(&model->log, CPUMOE_LOG_INFO,
+               "the model is larger than memory, so routed experts are read ahead");
     for (size_t i = 0; i < model->info.layers; i++) {
         cpumoe_layer *layer = &model->layers[i].layer;
         const cpumoe_matrix *matrices[] = {layer->gate, layer->up, layer->down};

@@ -56,22 +56,24 @@ def losses(model, chunks):
     print(json.dumps(found))
 
 
+def call(name, *arguments):
+    function = getattr(ggml, f"ggml_{name}")
+    function.restype = ctypes.c_void_p
+    return function(
+        *(ctypes.c_size_t(each) if isinstance(each, int) else each for each in arguments)
+    )
+
+
+class Options(ctypes.Structure):
+    _fields_ = [
+        ("bytes", ctypes.c_size_t),
+        ("memory", ctypes.c_void_p),
+        ("no_alloc", ctypes.c_bool),
+    ]
+
+
 def accepted_batches(registry):
     """Which batches the device accepts, as the host asks while loading and while running."""
-
-    def call(name, *arguments):
-        function = getattr(ggml, f"ggml_{name}")
-        function.restype = ctypes.c_void_p
-        return function(
-            *(ctypes.c_size_t(each) if isinstance(each, int) else each for each in arguments)
-        )
-
-    class Options(ctypes.Structure):
-        _fields_ = [
-            ("bytes", ctypes.c_size_t),
-            ("memory", ctypes.c_void_p),
-            ("no_alloc", ctypes.c_bool),
-        ]
 
     def accepts(tokens):
         ids = call("new_tensor_2d", context, 26, 2, tokens)
@@ -94,13 +96,50 @@ def accepted_batches(registry):
     print(json.dumps(found | {tokens: accepts(tokens) for tokens in (1, 31, 32, 512)}))
 
 
+def custom_layer(registry, form):
+    """A layer built with ggml's own calls. Prints how far our backend is from the host's CPU."""
+    context, rng = call("init", Options(2**22, None, True)), np.random.default_rng(0)
+    values = [rng.normal(0, 0.2, (4, 32, 32)).astype("f") for _ in range(3)]
+    values += [
+        rng.normal(size=(5, 1, 32)).astype("f"),
+        np.int32([[0, 3]] * 5),
+        rng.random((5, 2, 1), "f"),
+    ]
+    tensors = [
+        call(f"new_tensor_{each.ndim}d", context, 26 * (each.dtype == np.int32), *each.shape[::-1])
+        for each in values
+    ]
+
+    def node(name, *arguments):
+        return call(name, context, *arguments)
+
+    x, ids, weights = tensors[3:]
+    gate, up = (node("mul_mat_id", each, x, ids) for each in tensors[:2])
+    if form == "clamp":
+        gate = node("clamp", gate, ctypes.c_float(-9), ctypes.c_float(0.5))
+    activated = (
+        node("mul", node("tanh", gate), up) if form == "tanh" else node("swiglu_split", gate, up)
+    )
+    slots = node("mul", node("mul_mat_id", tensors[2], activated, ids), weights)
+    y = node("add", *(node("view_2d", slots, 32, 5, 256, 128 * slot) for slot in range(2)))
+    graph = node("new_graph")
+    call("build_forward_expand", graph, y)
+
+    device, results = call("backend_reg_dev_get", registry, 0), np.empty((2, 5, 32), "f")
+    node("backend_alloc_ctx_tensors_from_buft", call("backend_dev_buffer_type", device))
+    for tensor, each in zip(tensors, values, strict=True):
+        call("backend_tensor_set", tensor, each.ctypes.data, 0, each.nbytes)
+    for each, result in zip((device, call("backend_dev_by_type", 0)), results, strict=True):
+        call("backend_graph_compute", call("backend_dev_init", each, None), graph)
+        call("backend_tensor_get", y, result.ctypes.data, 0, result.nbytes)
+    print(np.linalg.norm(results[0] - results[1]) / np.linalg.norm(results[1]))
+
+
 if __name__ == "__main__":
     job = json.loads(sys.argv[2])
     plugin = job.pop("plugin", None)
     llama_cpp.llama_backend_init()
     loaded = load_plugin(plugin) if plugin else None
     gpu = add_mock_gpu() if job.pop("gpu", False) else None
-    if sys.argv[1] == "accepted_batches":
-        accepted_batches(loaded)
-    else:
-        {"logits": logits, "losses": losses}[sys.argv[1]](**job)
+    needs_registry = sys.argv[1] in ("accepted_batches", "custom_layer")
+    globals()[sys.argv[1]](*[loaded] * needs_registry, **job)

@@ -48,6 +48,25 @@ def test_each_graph_form_runs_fused_and_agrees_with_the_host(tmp_path, form):
     assert "cpumoe model buffer" in log and "CPU_REPACK model buffer" not in log
 
 
+def test_one_call_attaches_the_python_packages_plugin(tmp_path):
+    script = (
+        "import sys, cpumoe, llama_cpp; cpumoe.attach_to_llama_cpp(); cpumoe.attach_to_llama_cpp();"
+        "llama_cpp.Llama(sys.argv[1], verbose=False).eval([5, 6])"
+    )
+    model, env = Model().write(tmp_path / "model.gguf"), {"PYTHONPATH": str(BUILD / "python")}
+    log = succeed(sys.executable, "-c", script, model, env=env).stderr
+    assert log.count("running the experts of 2 layers") == 1
+
+
+@pytest.mark.parametrize(("form", "fused"), [("swiglu", True), ("tanh", False), ("clamp", False)])
+def test_an_activation_that_isnt_fused_runs_node_by_node(form, fused):
+    run = native("custom_layer", {"CPUMOE_LOG": "debug"}, plugin=PLUGIN, form=form)
+    assert float(run.stdout) < 1e-5
+    assert (run.stderr.count("cpumoe: layer: "), run.stderr.count("cpumoe: product")) == (
+        (1, 0) if fused else (0, 3)
+    )
+
+
 def test_weights_may_be_read_into_memory_or_split(tmp_path):
     Model().write(tmp_path / "model.gguf", split_max_tensors=10)
     for use_mmap in True, False:

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <sys/mman.h>
 
 void fail_test(const char *what, const char *file, int line)
 {
@@ -17,13 +18,14 @@ static bool runs_out(void)
 }
 
 /* The linker's --wrap gives these their names. */
-#define WRAP(result, name, failure, parameters, arguments)     \
-    result __real_##name parameters;                           \
-    result __wrap_##name parameters;                           \
-    result __wrap_##name parameters                            \
-    {                                                          \
-        return runs_out() ? failure : __real_##name arguments; \
+#define WRAP_IF(fails, result, name, failure, parameters, arguments) \
+    result __real_##name parameters;                                 \
+    result __wrap_##name parameters;                                 \
+    result __wrap_##name parameters                                  \
+    {                                                                \
+        return (fails) ? (failure) : __real_##name arguments;        \
     }
+#define WRAP(...) WRAP_IF(runs_out(), __VA_ARGS__)
 
 WRAP(void *, malloc, NULL, (size_t size), (size))
 WRAP(void *, calloc, NULL, (size_t count, size_t each), (count, each))
@@ -31,6 +33,17 @@ WRAP(void *, realloc, NULL, (void *old, size_t size), (old, size))
 WRAP(int, pthread_create, EAGAIN,
      (pthread_t * thread, const pthread_attr_t *attributes, void *(*start)(void *), void *argument),
      (thread, attributes, start, argument))
+
+atomic_size_t bytes_read_ahead;
+
+static bool note_advice(size_t size, int advice)
+{
+    bytes_read_ahead += advice == MADV_WILLNEED ? size : 0;
+    return false;
+}
+
+WRAP_IF(note_advice(size, advice), int, madvise, -1, (void *start, size_t size, int advice),
+        (start, size, advice))
 
 void make_test_layer(synthetic_layer *made, uint64_t seed)
 {

@@ -38,6 +38,9 @@ void fail_test(const char *what, const char *file, int line);
 /* Allocations and thread creations count down, and the one that reaches zero fails. */
 extern atomic_long resources_until_failure;
 
+/* Counts what madvise is asked to bring in. */
+extern atomic_size_t bytes_read_ahead;
+
 enum { HIDDEN = 256, WIDTH = 96, EXPERTS = 12, TOP_K = 3 };
 
 /* Quantized, with biases, a router and a gated shared expert. */

@@ -1,7 +1,11 @@
 /* The pool, executors, submitted calls and fork. */
 #include "tests/library/support.h"
 
+#include "runtime/workspace.h"
+
+#include <dirent.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -157,6 +161,105 @@ static void an_idle_pool_sleeps(void **state)
     assert_true(clock() - start < CLOCKS_PER_SEC / 20);
 }
 
+/* Counts this process's threads, each of which must be as free to move as the caller. */
+static size_t count_unpinned_threads(void)
+{
+    DIR *folder = opendir("/proc/self/task");
+    cpu_set_t ours, theirs;
+    size_t count = 0;
+
+    assert_int_equal(sched_getaffinity(0, sizeof ours, &ours), 0);
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        const pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
+
+        if (thread && sched_getaffinity(thread, sizeof theirs, &theirs) == 0) {
+            assert_true(CPU_EQUAL(&ours, &theirs));
+            count++;
+        }
+    }
+    closedir(folder);
+    return count;
+}
+
+static void threads_are_never_pinned_and_never_outnumber_the_cpus(void **state)
+{
+    const cpumoe_batch batch = make_test_batch(&fixture, 40);
+    topology machine;
+    engine cpu;
+
+    (void)state;
+    cm_detect_topology(&machine);
+    machine.node_count = 1;
+    stop_engine(&fixture_cpu);
+    fixture_cpu = start_engine((cpumoe_options){.threads = 1});
+    usleep(20000);
+
+    const size_t before = count_unpinned_threads();
+    assert_ok(cm_create_context(
+        &(cpumoe_options){.size = sizeof(cpumoe_options), .threads = MOST_THREADS}, &machine,
+        &cpu.context, &last_error));
+    assert_ok(cpumoe_workspace_create(cpu.context, &cpu.workspace, &last_error));
+    assert_ok(cpumoe_forward(cpu.workspace, &fixture.layer, &batch, &last_error));
+    usleep(20000);
+    assert_in_range(count_unpinned_threads(), before + (machine.cpus > 1), before + machine.cpus);
+    stop_engine(&cpu);
+}
+
+enum { STAGE_TASKS = 100 };
+
+typedef struct {
+    void (*task)(void *argument, size_t index);
+    void *argument;
+} second_worker;
+
+static void *run_second_worker(void *argument)
+{
+    const second_worker *work = argument;
+
+    work->task(work->argument, 1);
+    return NULL;
+}
+
+static atomic_size_t tasks_done[2];
+static atomic_bool slow_task_began;
+
+static void run_slow_worker_first(void *user, size_t count, void (*task)(void *, size_t),
+                                  void *argument)
+{
+    second_worker work = {task, argument};
+    pthread_t thread;
+
+    (void)user, (void)count;
+    assert_int_equal(pthread_create(&thread, NULL, run_second_worker, &work), 0);
+    while (!slow_task_began)
+        sched_yield();
+    task(argument, 0);
+    pthread_join(thread, NULL);
+}
+
+/* The second worker is as slow as can be: its task lasts until all the others are done. */
+static void count_task(const void *plan, size_t index, worker *self)
+{
+    (void)plan, (void)index;
+    slow_task_began = true;
+    for (int waited = 0; self->index == 1 && tasks_done[0] < STAGE_TASKS - 1 && waited < 10000;
+         waited++)
+        usleep(1000);
+    tasks_done[self->index]++;
+}
+
+static void a_slow_core_holds_up_one_task_alone(void **state)
+{
+    engine cpu =
+        start_engine((cpumoe_options){.threads = 2, .parallel_for = run_slow_worker_first});
+
+    (void)state;
+    cm_run_stage(cpu.workspace, 2, STAGE_TASKS, count_task, NULL);
+    assert_int_equal(tasks_done[0], STAGE_TASKS - 1);
+    assert_int_equal(tasks_done[1], 1);
+    stop_engine(&cpu);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -166,6 +269,8 @@ int main(void)
         LAYER_TEST(workspaces_may_run_at_once),
         LAYER_TEST(a_child_can_compute_after_fork),
         LAYER_TEST(an_idle_pool_sleeps),
+        LAYER_TEST(threads_are_never_pinned_and_never_outnumber_the_cpus),
+        cmocka_unit_test(a_slow_core_holds_up_one_task_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,15 +3,16 @@
 import sys
 
 import gguf
-import library_calls
 import numpy as np
 import pytest
 from common import ROOT, relative_error, run_layer, succeed, tool_json
 from gguf_files import Type, pack, write_gguf
 from numpy_model import Layer
 
+import cpumoe
+
 RUNGS = tool_json("info")["isa"]["available"]
-FORMATS = [name for name in tool_json("info")["formats"] if name not in ("Q1_0", "Q2_0")]
+FORMATS = [name for name in tool_json("info")["formats"] if name in Type.__members__ and name != "Q1_0"]
 BIASED_SIGMOID = {"gating": 2, "selection_bias": True, "shared": True}
 ARCHITECTURES = [
     ("llama", {}),
@@ -84,8 +85,9 @@ def test_every_code_and_grid_entry_decodes_as_in_the_gguf_package(name):
     packed = pack(rng, rng.normal(size=(2048, 256)), name)
     wanted = gguf.dequantize(packed, Type[name])
     for rung in RUNGS:
-        workspace = library_calls.make_workspace(rung)
-        found = library_calls.linear(workspace, packed, Type[name], 127 * np.eye(256, dtype="f"))
+        found = cpumoe.Matrix(packed, name)(
+            127 * np.eye(256, dtype="f"), context=cpumoe.Context(isa=rung)
+        )
         np.testing.assert_allclose(found.T / 127, wanted, rtol=1e-6, atol=1e-6 * wanted.max())
 
 
@@ -95,16 +97,18 @@ def test_the_grids_are_what_the_script_generates():
 
 
 MEASURE_MEMORY = """
-import re, sys, numpy as np, library_calls as calls
+import ctypes, re, sys, numpy as np, cpumoe
 from pathlib import Path
 def anonymous():
     return 1024 * int(re.search(r"RssAnon:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
 x = np.random.default_rng(0).standard_normal((512, 2048), np.float32)
 y, before = np.ones_like(x), anonymous()
-workspace, layer = calls.make_workspace(), calls.open_layer(Path(sys.argv[1]))
-calls.call("forward", workspace, layer, calls.batch_of(x, y))
-print(anonymous() - before, calls.library.cpumoe_workspace_describe(workspace)[0])
-print(len(np.unique(calls.route(workspace, layer, x, 8)[0])))
+layer = cpumoe.load(sys.argv[1]).layer(0)
+layer(x, out=y)
+describe = cpumoe._library.c.cpumoe_workspace_describe
+describe.restype = ctypes.POINTER(ctypes.c_size_t)
+print(anonymous() - before, describe(cpumoe._context.workspace_for(None, False).pointer)[0])
+print(len(np.unique(layer.route(x)[0])))
 """
 
 
@@ -118,7 +122,7 @@ def test_after_every_expert_of_qwen3_ran_only_the_workspace_is_anonymous(tmp_pat
         tensors[f"blk.0.ffn_{role}_exps.weight"] = np.tile(one, (experts, 1, 1)), name
     model = write_gguf(tmp_path / "model.gguf", "qwen3moe", {"{}.expert_used_count": 8}, tensors)
 
-    env = {"PYTHONPATH": str(ROOT / "tests"), "CPUMOE_THREADS": "2"}
+    env = {"PYTHONPATH": str(ROOT / "build/python"), "CPUMOE_THREADS": "2"}
     output = succeed(sys.executable, "-c", MEASURE_MEMORY, model, env=env).stdout
     model.unlink()
     anonymous, workspace, used = map(int, output.split())

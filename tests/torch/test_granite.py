@@ -1,12 +1,13 @@
 """Layers of a trained model on real text, against transformers in float32."""
 
-import library_calls
 import numpy as np
 import pytest
 import torch
 from common import relative_error, run_layer
 from gguf_files import pack, write_gguf
 from transformers import AutoModelForCausalLM, AutoTokenizer
+
+import cpumoe
 
 MODEL = "ibm-granite/granite-3.1-1b-a400m-instruct"
 LAYERS = [2, 12, 21]
@@ -55,8 +56,7 @@ def test_the_layer_chooses_the_same_experts_and_matches(tmp_path, traced, index,
         tmp_path / "layer.gguf", "granitemoe", {"{}.expert_used_count": top_k}, tensors
     )
 
-    layer = library_calls.open_layer(model, index)
-    ids, _ = library_calls.route(library_calls.make_workspace(), layer, x, top_k)
+    ids, _ = cpumoe.load(model).layer(index).route(x)
     errors = [
         relative_error(*pair) for pair in zip(run_layer(model, x, layer=index), wanted, strict=True)
     ]

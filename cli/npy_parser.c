@@ -1,13 +1,25 @@
-/* Parses the header of a .npy file: a Python dictionary of descr, fortran_order and shape. */
+/* Parses a .npy file. Its header is a Python dictionary of descr, fortran_order and shape. */
 #include "cli/npy.h"
 
 #include "base/compiler.h"
 #include "base/sizes.h"
+#include "reference/reference.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* The header of the largest that NumPy loads by default is 10,000 bytes. */
+enum { LONGEST_HEADER = 65536 };
+
+typedef struct {
+    char kind; /* 'f', 'i' or 'u' */
+    size_t item_bytes;
+    bool big_endian, column_major;
+    size_t dimensions, rows, columns;
+    size_t data_offset;
+} npy_header;
 
 PRINTF_LIKE(2) static bool refuse(cpumoe_error *error, const char *format, ...)
 {
@@ -62,10 +74,10 @@ static bool parse_shape(const char *tuple, npy_header *header, cpumoe_error *err
     return true;
 }
 
-bool parse_npy_header(const uint8_t *bytes, size_t length, size_t file_bytes, npy_header *header,
-                      cpumoe_error *error)
+static bool parse_header(const uint8_t *bytes, size_t length, npy_header *header,
+                         cpumoe_error *error)
 {
-    static char dictionary[NPY_LONGEST_HEADER];
+    static char dictionary[LONGEST_HEADER];
     uint32_t dictionary_bytes = 0;
 
     *header = (npy_header){0};
@@ -79,8 +91,8 @@ bool parse_npy_header(const uint8_t *bytes, size_t length, size_t file_bytes, np
     const size_t start = bytes[6] == 1 ? 10 : 12;
     memcpy(&dictionary_bytes, bytes + 8, start - 8);
     header->data_offset = start + dictionary_bytes;
-    if (header->data_offset > NPY_LONGEST_HEADER)
-        return refuse(error, "its header is past the limit of %d bytes", NPY_LONGEST_HEADER);
+    if (header->data_offset > LONGEST_HEADER)
+        return refuse(error, "its header is past the limit of %d bytes", LONGEST_HEADER);
     if (header->data_offset > length)
         return refuse(error, "the file is cut short in its header");
     memcpy(dictionary, bytes + start, dictionary_bytes);
@@ -97,8 +109,66 @@ bool parse_npy_header(const uint8_t *bytes, size_t length, size_t file_bytes, np
     const size_t end =
         size_add(header->data_offset,
                  size_multiply(size_multiply(header->rows, header->columns), header->item_bytes));
-    if (end > file_bytes)
+    if (end > length)
         return refuse(error, "the file is cut short: %zu x %zu values don't fit in its %zu bytes",
-                      header->rows, header->columns, file_bytes);
+                      header->rows, header->columns, length);
+    return true;
+}
+
+/* One item, in this machine's byte order. Integers are extended to 64 bits. */
+typedef union {
+    uint8_t bytes[8];
+    int64_t integer;
+    double twice;
+} npy_item;
+
+static npy_item load_item(const npy_header *header, const uint8_t *stored)
+{
+    const size_t size = header->item_bytes;
+    npy_item item = {{0}};
+
+    for (size_t i = 0; i < size; i++)
+        item.bytes[i] = stored[header->big_endian ? size - 1 - i : i];
+    if (header->kind == 'i' && item.bytes[size - 1] & 0x80)
+        memset(item.bytes + size, 0xff, 8 - size);
+    return item;
+}
+
+static bool store_item(const npy_header *header, size_t index, npy_item item, void *values,
+                       cpumoe_error *error)
+{
+    if (header->column_major)
+        index = index % header->rows * header->columns + index / header->rows;
+    if (header->kind == 'f') {
+        ((float *)values)[index] =
+            header->item_bytes == 8
+                ? (float)item.twice
+                : reference_load(item.bytes, header->item_bytes == 4 ? CPUMOE_F32 : CPUMOE_F16, 0);
+        return true;
+    }
+    if (item.integer < (header->kind == 'u' ? 0 : INT32_MIN) || item.integer > INT32_MAX)
+        return refuse(error, "token %zu has the id %lld, which is out of range",
+                      index / header->columns, (long long)item.integer);
+    ((int32_t *)values)[index] = (int32_t)item.integer;
+    return true;
+}
+
+bool parse_npy(const uint8_t *bytes, size_t length, npy_array *array, cpumoe_error *error)
+{
+    npy_header header;
+
+    if (!parse_header(bytes, length, &header, error))
+        return false;
+
+    const size_t count = header.rows * header.columns;
+    *array =
+        (npy_array){header.rows, header.columns, header.kind == 'f', reference_allocate(count, 4)};
+    bytes += header.data_offset;
+    for (size_t i = 0; i < count; i++, bytes += header.item_bytes) {
+        if (!store_item(&header, i, load_item(&header, bytes), array->values, error)) {
+            free(array->values);
+            return false;
+        }
+    }
     return true;
 }

@@ -1,0 +1,30 @@
+"""Mixture-of-Experts layers on the CPU.
+
+    y = cpumoe.load("model.gguf").layer(3)(x)
+
+PyTorch support is in `cpumoe.torch`, `cpumoe.transformers` and `cpumoe.distributed`.
+"""
+
+from ._context import Context
+from ._errors import ArgumentError, Error, FileError, NotFoundError, UnsupportedError
+from ._layer import Layer
+from ._library import version as _version
+from ._llama_cpp import attach_to_llama_cpp, plugin_path
+from ._matrix import Matrix
+from ._model import Model, load
+
+__version__: str = _version
+__all__ = [
+    "ArgumentError",
+    "Context",
+    "Error",
+    "FileError",
+    "Layer",
+    "Matrix",
+    "Model",
+    "NotFoundError",
+    "UnsupportedError",
+    "attach_to_llama_cpp",
+    "load",
+    "plugin_path",
+]

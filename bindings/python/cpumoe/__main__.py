@@ -1,0 +1,15 @@
+"""The `cpumoe` command: hands over to the tool that came with the package."""
+
+import os
+import sys
+
+from ._library import packaged_file
+
+
+def main() -> None:
+    tool = packaged_file("bin/cpumoe")
+    os.execv(tool, [str(tool), *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,249 @@
+"""A whole MoE layer."""
+
+from ctypes import byref, c_void_p, pointer
+from typing import Any, Literal, get_args
+
+from . import _library
+from ._arrays import (
+    Array,
+    View,
+    as_rows,
+    empty_like,
+    float_rows,
+    is_tensor,
+    output_for,
+    overlap,
+    view_of,
+)
+from ._context import Context, whole_number, workspace_for
+from ._errors import ArgumentError
+from ._library import c
+from ._matrix import Matrix, fill_batch
+
+# In the order of the library's enums.
+Activation = Literal["silu", "gelu", "gelu_tanh", "relu", "relu_squared", "swiglu_oai"]
+Scoring = Literal["softmax", "sigmoid", "sqrt_softplus"]
+
+
+def _place_in(choices: object, value: str, name: str) -> int:
+    if value not in get_args(choices):
+        raise ArgumentError(f"{name} is {value!r}; expected one of: {' '.join(get_args(choices))}")
+    return get_args(choices).index(value)
+
+
+def _read_routes(ids: Any, weights: Any, tokens: int) -> tuple[View, View]:
+    given, factors = view_of(ids, "ids"), view_of(weights, "weights")
+    if "int" not in given.dtype or not given.shape or not given.shape[-1]:
+        raise ArgumentError(
+            f"ids is {given.dtype} {given.shape}; expected integers, [tokens, slots]"
+        )
+    if factors.shape != given.shape or "float" not in factors.dtype:
+        raise ArgumentError(
+            f"weights is {factors.dtype} {factors.shape}; expected floats {given.shape}"
+        )
+    rows = as_rows(given, "int32")
+    if rows.shape[0] != tokens:
+        raise ArgumentError(
+            f"ids has {rows.shape[0]} rows; expected one for each of the {tokens} tokens"
+        )
+    if (
+        given.dtype != "int32"
+        and tokens
+        and not -(2**31) <= int(given.array.min()) <= int(given.array.max()) < 2**31
+    ):
+        raise ArgumentError("ids has a value beyond int32")
+    return rows, as_rows(factors, "float32")
+
+
+class Layer:
+    """A MoE layer: from `Model.layer`, or from arrays, which it borrows for as long as it lives.
+
+    Each matrix is an array of floats or a `Matrix`. `gate`, `up` and `down` have one for each
+    expert. Without a `router`, each call must bring its routes. With `experts` and `first_expert`,
+    the matrices hold only a run of the layer's experts. The other arguments are the fields of
+    `cpumoe_layer` in cpumoe.h.
+    """
+
+    def __init__(
+        self,
+        *,
+        up: Any,
+        down: Any,
+        gate: Any = None,
+        activation: Activation = "silu",
+        clamp: float = 0,
+        interleaved: bool = False,
+        router: Any = None,
+        top_k: int = 0,
+        scoring: Scoring = "softmax",
+        renormalize: bool = False,
+        route_scale: float = 1,
+        selection_bias: Any = None,
+        groups: int = 1,
+        top_groups: int = 1,
+        weight_inputs: bool = False,
+        shared_gate: Any = None,
+        shared_up: Any = None,
+        shared_down: Any = None,
+        shared_router: Any = None,
+        shared_clamp: float = 0,
+        experts: int | None = None,
+        first_expert: int = 0,
+    ) -> None:
+        self._owners: list[object] = []
+        self._descriptor = _library.Layer(
+            activation=_place_in(Activation, activation, "activation"),
+            scoring=_place_in(Scoring, scoring, "scoring"),
+            clamp=clamp,
+            shared_clamp=shared_clamp,
+            interleaved=interleaved,
+            renormalize=renormalize,
+            route_scale=route_scale,
+            weight_inputs=weight_inputs,
+            top_k=whole_number(top_k, "top_k"),
+            groups=whole_number(groups, "groups"),
+            top_groups=whole_number(top_groups, "top_groups"),
+            first_expert=whole_number(first_expert, "first_expert"),
+        )
+        stack = self._attach("up", up, None)
+        if len(stack) != 1 or not stack[0]:
+            raise ArgumentError("up must have a matrix for each expert: [experts, rows, columns]")
+        self._descriptor.held_experts = stack[0]
+        self._descriptor.experts = whole_number(
+            first_expert + stack[0] if experts is None else experts, "experts"
+        )
+        self._attach("down", down, stack)
+        if gate is not None:
+            self._attach("gate", gate, stack)
+        singles = {
+            "router": router,
+            "shared_gate": shared_gate,
+            "shared_up": shared_up,
+            "shared_down": shared_down,
+            "shared_router": shared_router,
+        }
+        for name, weights in singles.items():
+            if weights is not None:
+                self._attach(name, weights, ())
+        if selection_bias is not None:
+            bias = view_of(selection_bias, "selection_bias")
+            if bias.shape != (self.experts,):
+                raise ArgumentError(
+                    f"selection_bias has the shape {bias.shape}; expected ({self.experts},)"
+                )
+            self._owners.append(bias := as_rows(bias, "float32"))
+            self._descriptor.selection_bias = bias.address
+        self._check()
+
+    @classmethod
+    def _borrow(cls, descriptor: _library.Layer, owner: object) -> "Layer":
+        self = cls.__new__(cls)
+        self._descriptor, self._owners = _library.Layer.from_buffer_copy(descriptor), [owner]
+        return self
+
+    def _attach(self, name: str, weights: Any, stack: tuple[int, ...] | None) -> tuple[int, ...]:
+        try:
+            matrix = weights if isinstance(weights, Matrix) else Matrix(weights)
+        except ArgumentError as error:
+            raise ArgumentError(f"{name}: {error}") from None
+        if stack is not None and matrix._stack != stack:
+            expected = f"{stack[0]} matrices" if stack else "one matrix"
+            raise ArgumentError(f"{name} is {matrix!r}; expected {expected}")
+        self._owners.append(matrix)
+        setattr(self._descriptor, name, pointer(matrix._descriptor))
+        return matrix._stack
+
+    def _check(self) -> None:
+        """A call with no tokens, so that a fault shows where the layer is made."""
+        workspace = Context(threads=1)._workspace()
+        workspace.run(c.cpumoe_forward, byref(self._descriptor))
+
+    def _without_shared_expert(self) -> "Layer":
+        routed = Layer._borrow(self._descriptor, self)
+        for name in "gate", "up", "down", "router":
+            setattr(routed._descriptor, f"shared_{name}", None)
+        return routed
+
+    @property
+    def hidden(self) -> int:
+        return int(self._descriptor.down.contents.rows)
+
+    @property
+    def experts(self) -> int:
+        return int(self._descriptor.experts)
+
+    @property
+    def held_experts(self) -> range:
+        """Routes to the others are skipped."""
+        first = self._descriptor.first_expert
+        return range(first, first + self._descriptor.held_experts)
+
+    @property
+    def top_k(self) -> int:
+        return int(self._descriptor.top_k)
+
+    def __call__(
+        self,
+        x: Array,
+        ids: Any = None,
+        weights: Any = None,
+        *,
+        out: Array | None = None,
+        context: Context | None = None,
+    ) -> Array:
+        """From [..., hidden] to an array of the same kind, shape and type, or into `out`.
+
+        `ids` and `weights`, [..., slots], replace the router's choice. An id of -1 skips its slot.
+        """
+        if (ids is None) != (weights is None):
+            raise ArgumentError(
+                f"ids and weights go together, and {'ids' if ids is None else 'weights'} is missing"
+            )
+        given = view_of(x, "x")
+        rows = float_rows(given, "x", self.hidden)
+        y: Array
+        y, result = output_for(given, rows, self.hidden, out)
+        if out is not None and overlap(rows, result) and rows[1:] != result[1:]:
+            raise ArgumentError("out overlaps x, but isn't the same array")
+
+        workspace = workspace_for(context, is_tensor(x))
+        batch = workspace.batch
+        fill_batch(batch, rows, result)
+        if ids is None:
+            batch.ids = batch.weights = None
+        else:
+            chosen, factors = _read_routes(ids, weights, rows.shape[0])
+            batch.slots, batch.ids, batch.ids_stride = (
+                chosen.shape[1],
+                chosen.address,
+                chosen.stride(-2),
+            )
+            batch.weights, batch.weights_stride = factors.address, factors.stride(-2)
+        workspace.run(c.cpumoe_forward, byref(self._descriptor))
+        return y
+
+    def route(self, x: Array, *, context: Context | None = None) -> tuple[Array, Array]:
+        """The router alone: int32 ids and float32 weights, [..., top_k], best first."""
+        given = view_of(x, "x")
+        rows = float_rows(given, "x", self.hidden)
+        ids, weights = (
+            empty_like(rows, (*given.shape[:-1], self.top_k), kind) for kind in ("int32", "float32")
+        )
+        workspace = workspace_for(context, is_tensor(x))
+        fill_batch(workspace.batch, rows, rows)
+        workspace.run(
+            c.cpumoe_route,
+            byref(self._descriptor),
+            c_void_p(ids.address),
+            c_void_p(weights.address),
+        )
+        return ids.array, weights.array
+
+    def __reduce__(self) -> str:
+        raise TypeError("a Layer points into memory, and can't be pickled or copied")
+
+    def __repr__(self) -> str:
+        up = Matrix._borrow(self._descriptor.up.contents, self)
+        return (
+            f"Layer(hidden={self.hidden}, experts={self.experts}, top_k={self.top_k}, {up.format})"
+        )

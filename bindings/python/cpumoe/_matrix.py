@@ -1,0 +1,212 @@
+"""Weights, borrowed from arrays or from a model."""
+
+from ctypes import byref
+from typing import Any
+
+from . import _library
+from ._arrays import (
+    FLOATS,
+    Array,
+    View,
+    as_rows,
+    float_rows,
+    is_tensor,
+    output_for,
+    overlap,
+    view_of,
+)
+from ._context import Context, whole_number, workspace_for
+from ._errors import ArgumentError, UnsupportedError
+from ._library import FORMATS, c
+
+
+def fill_batch(batch: _library.Batch, rows: View, result: View) -> None:
+    batch.tokens = rows.shape[0]
+    batch.input, batch.input_stride, batch.input_format = (
+        rows.address,
+        rows.stride(-2),
+        FLOATS[rows.dtype],
+    )
+    batch.output, batch.output_stride, batch.output_format = (
+        result.address,
+        result.stride(-2),
+        FLOATS[result.dtype],
+    )
+
+
+def _plane(view: View, name: str, across: bool = False) -> _library.Plane:
+    """`across`: it is the columns that are dense."""
+    inner, outer = (-2, -1) if across else (-1, -2)
+    if len(view.shape) not in (2, 3):
+        raise ArgumentError(
+            f"{name} has the shape {view.shape}; expected a matrix, or one for each expert"
+        )
+    if not (view.is_dense_along(inner) and view.steps_forward()):
+        raise ArgumentError(
+            f"{name} has the strides {view.strides}; its rows must be dense and in order"
+        )
+    return _library.Plane(view.address, view.stride(outer), view.stride(-3))
+
+
+class Matrix:
+    """One matrix, [rows, columns], or one for each expert, [experts, rows, columns]. Not a copy.
+
+    Floats need no `format`, and may be a transposed view. With a format such as "Q4_K", each row
+    of `weights` has the bytes of its blocks. A planar format also takes `group_scales`, and GPTQ
+    `group_zeros`, all shaped as in a checkpoint. The result is multiplied by `scale`, which has a
+    number for each expert, and then `bias` is added.
+    """
+
+    def __init__(
+        self,
+        weights: Any,
+        format: str | None = None,
+        *,
+        bias: Any = None,
+        scale: Any = None,
+        group_scales: Any = None,
+        group_zeros: Any = None,
+        group_shape: tuple[int, int] = (128, 128),
+        zeros_less_one: bool = False,
+    ) -> None:
+        view = view_of(weights, "weights")
+        self._owners: list[object] = [view]
+        self._descriptor = _library.Matrix(
+            group_rows=whole_number(group_shape[0], "group_shape"),
+            group_columns=whole_number(group_shape[1], "group_shape"),
+            zeros_less_one=zeros_less_one,
+        )
+        self._stack = view.shape[:-2]
+        self._set_codes(view, format)
+        self._set_groups(group_scales, group_zeros)
+        if bias is not None:
+            rows = float_rows(self._expect(bias, "bias", self.rows), "bias", self.rows)
+            self._owners.append(rows)
+            self._descriptor.bias, self._descriptor.bias_stride = rows.address, rows.stride(-2)
+            self._descriptor.bias_format = FLOATS[rows.dtype]
+        if scale is not None:
+            factors = as_rows(
+                view_of(self._expect(scale, "scale").array.reshape(1, -1), "scale"), "float32"
+            )
+            self._owners.append(factors)
+            self._descriptor.scale = factors.address
+
+    @classmethod
+    def _borrow(cls, descriptor: _library.Matrix, owner: object) -> "Matrix":
+        self = cls.__new__(cls)
+        self._descriptor, self._owners, self._stack = descriptor, [owner], ()
+        return self
+
+    def _expect(self, array: Any, name: str, *shape: int) -> View:
+        view = view_of(array, name)
+        if view.shape != (*self._stack, *shape):
+            raise ArgumentError(
+                f"{name} has the shape {view.shape}; expected {(*self._stack, *shape)}"
+            )
+        self._owners.append(view)
+        return view
+
+    def _set_codes(self, view: View, format: str | None) -> None:
+        info = FORMATS.get(format.upper()) if format else None
+        if format and not info:
+            raise UnsupportedError(
+                f"unknown format {format!r}; expected one of: {' '.join(FORMATS)}"
+            )
+        if not info and view.dtype not in FLOATS:
+            raise ArgumentError(
+                f"weights is {view.dtype}; expected float32, float16, bfloat16 or a format"
+            )
+        across = not info and len(view.shape) > 1 and not view.is_dense_along(-1)
+        plane, to = _plane(view, "weights", across), self._descriptor
+        to.data, to.row_stride, to.expert_stride = plane.data, plane.row_stride, plane.expert_stride
+        length = view.shape[-1] * view.item_bytes
+        if not info:
+            to.format, to.transposed, (to.rows, to.columns) = (
+                FLOATS[view.dtype],
+                across,
+                view.shape[-2:],
+            )
+        elif info.name == b"GPTQ":
+            to.format, to.rows, to.columns = info.format, length // 4, 8 * view.shape[-2]
+        elif length % info.block_bytes:
+            raise ArgumentError(
+                f"weights has rows of {length} bytes; {format} has blocks of {info.block_bytes}"
+            )
+        else:
+            to.format, to.rows = info.format, view.shape[-2]
+            to.columns = length // info.block_bytes * info.block_weights
+
+    def _set_groups(self, scales: Any, zeros: Any) -> None:
+        """The library can't see an array's size, so each is checked here."""
+        to, name = self._descriptor, self.format
+        groups = -(-self.columns // (to.group_columns or 128))
+        shape = {
+            "MXFP4_PLANAR": (self.rows, self.columns // 32),
+            "NVFP4_PLANAR": (self.rows, self.columns // 16),
+            "INT4": (self.rows, groups),
+            "GPTQ": (groups, self.rows),
+            "FP8": (-(-self.rows // (to.group_rows or 128)), groups),
+        }.get(name)
+        if (scales is None, zeros is None) != (shape is None, name != "GPTQ"):
+            needs = (
+                "group_scales and group_zeros"
+                if name == "GPTQ"
+                else "group_scales alone"
+                if shape
+                else "neither"
+            )
+            raise ArgumentError(f"of group_scales and group_zeros, {name} takes {needs}")
+        if shape:
+            view = self._expect(scales, "group_scales", *shape)
+            in_bytes = name.endswith("_PLANAR")
+            if view.item_bytes != 1 if in_bytes else view.dtype not in FLOATS:
+                raise ArgumentError(
+                    f"group_scales is {view.dtype}; expected {'bytes' if in_bytes else 'floats'}"
+                )
+            to.group_scales, to.group_scale_format = (
+                _plane(view, "group_scales"),
+                FLOATS.get(view.dtype, 0),
+            )
+        if name == "GPTQ":
+            view = self._expect(zeros, "group_zeros", groups, self.rows // 8)
+            if view.item_bytes != 4:
+                raise ArgumentError(f"group_zeros is {view.dtype}; expected int32")
+            to.group_zeros = _plane(view, "group_zeros")
+
+    @property
+    def rows(self) -> int:
+        return int(self._descriptor.rows)
+
+    @property
+    def columns(self) -> int:
+        return int(self._descriptor.columns)
+
+    @property
+    def format(self) -> str:
+        return str(c.cpumoe_format_describe(self._descriptor.format).contents.name.decode())
+
+    def __call__(
+        self, x: Array, *, out: Array | None = None, context: Context | None = None
+    ) -> Array:
+        """The linear layer, from [..., columns] to [..., rows]."""
+        if self._stack:
+            raise ArgumentError(
+                f"this is a stack of {self._stack[0]} matrices; a linear layer has one"
+            )
+        given = view_of(x, "x")
+        rows = float_rows(given, "x", self.columns)
+        y: Array
+        y, result = output_for(given, rows, self.rows, out)
+        if out is not None and overlap(rows, result):
+            raise ArgumentError("out overlaps x")
+        workspace = workspace_for(context, is_tensor(x))
+        fill_batch(workspace.batch, rows, result)
+        workspace.run(c.cpumoe_linear, byref(self._descriptor))
+        return y
+
+    def __reduce__(self) -> str:
+        raise TypeError("a Matrix points into memory, and can't be pickled or copied")
+
+    def __repr__(self) -> str:
+        sides = " x ".join(map(str, (*self._stack, self.rows, self.columns)))
+        return f"Matrix({sides}, {self.format})"

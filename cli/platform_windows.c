@@ -1,0 +1,78 @@
+/* windows.manifest makes UTF-8 the code page, so that the narrow functions take any path. */
+#include "cli/platform.h"
+
+#include "base/sizes.h"
+#include "cli/tool.h"
+
+#include <errno.h>
+#include <io.h>
+#include <windows.h>
+
+#include <psapi.h>
+
+bool begin_replacement(const char *path, replacement *self)
+{
+    enum { MAY_WRITE = 2 };
+
+    if (_access(path, MAY_WRITE) != 0 && errno != ENOENT)
+        return false;
+    snprintf(self->path, sizeof self->path, "%s", path);
+    snprintf(self->temporary, sizeof self->temporary, "%s.%lu.part", self->path,
+             GetCurrentProcessId());
+    self->file = fopen(self->temporary, "wb");
+    return self->file != NULL;
+}
+
+bool end_replacement(replacement *self)
+{
+    bool whole = fflush(self->file) == 0 && !ferror(self->file) && _commit(fileno(self->file)) == 0;
+
+    whole &= fclose(self->file) == 0;
+    if (whole && MoveFileExA(self->temporary, self->path, MOVEFILE_REPLACE_EXISTING))
+        return true;
+
+    const int cause = whole ? EACCES : errno;
+    remove(self->temporary);
+    errno = cause;
+    return false;
+}
+
+guarded_memory allocate_guarded(size_t bytes, bool guard_the_end)
+{
+    const size_t page = 4096, usable = round_up(bytes, page);
+    uint8_t *pages = VirtualAlloc(NULL, usable + 2 * page, MEM_RESERVE, PAGE_NOACCESS);
+
+    if (!pages || (usable && !VirtualAlloc(pages + page, usable, MEM_COMMIT, PAGE_READWRITE)))
+        fail("can't map %zu bytes: error %lu", bytes, GetLastError());
+    return (guarded_memory){pages + page + (guard_the_end ? usable - bytes : 0), pages,
+                            usable + 2 * page};
+}
+
+void free_guarded(guarded_memory *memory)
+{
+    VirtualFree(memory->pages, 0, MEM_RELEASE);
+}
+
+long page_faults(void)
+{
+    PROCESS_MEMORY_COUNTERS counters;
+    return K32GetProcessMemoryInfo(GetCurrentProcess(), &counters, sizeof counters)
+               ? (long)counters.PageFaultCount
+               : 0;
+}
+
+bool find_plugin(char path[LONGEST_TOOL_PATH])
+{
+    path[0] = '\0';
+    return false;
+}
+
+void *open_cuda_driver(void)
+{
+    return LoadLibraryExA("nvcuda.dll", NULL, LOAD_LIBRARY_SEARCH_SYSTEM32);
+}
+
+void *library_symbol(void *library, const char *name)
+{
+    return (void *)GetProcAddress(library, name);
+}

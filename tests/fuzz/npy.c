@@ -1,0 +1,18 @@
+#include "cli/npy.h"
+
+#include <stdlib.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    cpumoe_error error;
+    npy_array array;
+
+    if (parse_npy(data, size, &array, &error)) {
+        if (array.rows * array.columns > size)
+            abort();
+        free(array.values);
+    }
+    return 0;
+}
