@@ -2,9 +2,11 @@
 
 #include "format/grid_entries.h"
 
-#define FOUR_OF_EIGHT(e) (e) % 4, (e) / 4 % 4, (e) / 16 % 4, (e) / 64 % 4,
-#define EIGHT_LEVELS(e) FOUR_OF_EIGHT(e) FOUR_OF_EIGHT((e) / 256)
-#define FOUR_LEVELS(e) (e) % 16, (e) / 16 % 16, (e) / 256 % 16, (e) / 4096,
+#define LEVEL(e, first, bits) 2 * ((e) >> (first) & ((1 << (bits)) - 1)) + 1,
+#define FOUR_OF(e, bits) \
+    LEVEL(e, 0, bits) LEVEL(e, bits, bits) LEVEL(e, 2 * (bits), bits) LEVEL(e, 3 * (bits), bits)
+#define EIGHT_LEVELS(e) FOUR_OF(e, 2) FOUR_OF((e) >> 8, 2)
+#define FOUR_LEVELS(e) FOUR_OF(e, 4)
 #define LOW_BYTE(e) (e) % 256,
 #define HIGH_BYTE(e) (e) / 256,
 

@@ -7,7 +7,7 @@
 typedef struct {
     int entries;
     int width;                /* weights in an entry: 4 or 8 */
-    const void *levels;       /* a byte for each weight */
+    const void *levels;       /* a byte for each weight: twice its level, plus one */
     const uint8_t *planes[2]; /* the low and the high bytes of the 16-bit entries */
 } grid;
 

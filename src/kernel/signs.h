@@ -12,12 +12,12 @@ INLINE words complete_signs(words sevens)
 }
 
 /* Turns a group's levels into codes. Bit i of `signs` makes weight i negative. `table` has the
- * code of each level, then from 8 on that of its negative. */
+ * codes of each level's negative and of itself, in turn. */
 INLINE void sign_levels(words levels[8], words signs, const uint8_t table[16])
 {
     UNROLL
     for (int i = 0; i < 8; i++)
-        levels[i] = add_where(levels[i], signs, 4 * i, 8);
+        levels[i] = add_where(levels[i], signs, 4 * i, -1);
     translate(levels, broadcast_quad(table));
 }
 
@@ -29,4 +29,4 @@ INLINE words odd_subscale(words packed, int first, int bits)
 
 /* The IQ2 grids have the values 8, 25 and 43. */
 enum { IQ2_BIAS = 43 };
-static const uint8_t iq2_codes[16] = {51, 68, 86, 0, 0, 0, 0, 0, 35, 18, 0};
+static const uint8_t iq2_codes[16] = {35, 51, 18, 68, 0, 86};

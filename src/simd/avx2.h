@@ -82,40 +82,42 @@ INLINE words load_byte_column(row_tile rows)
     return (words)_mm256_cvtepu8_epi32((__m128i)found);
 }
 
-/* Broadcasts and blends: the gather instructions are slower on Zen, and on Intel CPUs with the
- * microcode against Downfall. */
-INLINE native broadcast_element(const void *table, size_t index, size_t element_bytes)
+/* Loads that insert: the gather instructions are slower on Zen, and on Intel CPUs with the
+ * microcode against Downfall. In assembly, or compilers take them through integer registers. */
+INLINE __m128 gather_four_words(const float *table, const uint32_t *indices, int half)
 {
-    const uint8_t *at = (const uint8_t *)table + index * element_bytes;
-    if (element_bytes == 4)
-        return (native)pin(broadcast_word(at));
-    int64_t element;
-    memcpy(&element, at, sizeof element);
-    return (native)pin((words)_mm256_set1_epi64x(element));
+    __m128 found = _mm_load_ss(&table[index_in(indices[0], half)]);
+
+#define INSERT(lane)                   \
+    __asm__("vinsertps %3, %2, %1, %0" \
+            : "=x"(found)              \
+            : "x"(found), "m"(table[index_in(indices[lane], half)]), "i"((lane) << 4))
+    INSERT(1);
+    INSERT(2);
+    INSERT(3);
+#undef INSERT
+    return found;
 }
 
 INLINE words gather_words(const void *table, const uint32_t *indices, int half)
 {
-    native pairs[4];
-    UNROLL
-    for (size_t i = 0; i < 4; i++)
-        pairs[i] = _mm256_blend_epi32(
-            broadcast_element(table, index_in(indices[2 * i], half), 4),
-            broadcast_element(table, index_in(indices[2 * i + 1], half), 4), 0xaa);
-    return (words)_mm256_blend_epi32(_mm256_blend_epi32(pairs[0], pairs[1], 0xcc),
-                                     _mm256_blend_epi32(pairs[2], pairs[3], 0xcc), 0xf0);
+    return (words)_mm256_set_m128(gather_four_words(table, indices + 4, half),
+                                  gather_four_words(table, indices, half));
+}
+
+INLINE __m128 gather_two_pairs(const double *table, const uint32_t *indices, int half)
+{
+    return (__m128)_mm_loadh_pd(_mm_load_sd(&table[index_in(indices[0], half)]),
+                                &table[index_in(indices[1], half)]);
 }
 
 INLINE void gather_pairs(const void *table, const uint32_t *indices, int half, words pair[2])
 {
-    native twos[4];
-    UNROLL
-    for (size_t i = 0; i < 4; i++)
-        twos[i] = _mm256_blend_epi32(
-            broadcast_element(table, index_in(indices[2 * i], half), 8),
-            broadcast_element(table, index_in(indices[2 * i + 1], half), 8), 0xcc);
-    native_floats rows0145 = (native_floats)_mm256_blend_epi32(twos[0], twos[2], 0xf0);
-    native_floats rows2367 = (native_floats)_mm256_blend_epi32(twos[1], twos[3], 0xf0);
+    const native_floats rows0145 = _mm256_set_m128(gather_two_pairs(table, indices + 4, half),
+                                                   gather_two_pairs(table, indices, half));
+    const native_floats rows2367 = _mm256_set_m128(gather_two_pairs(table, indices + 6, half),
+                                                   gather_two_pairs(table, indices + 2, half));
+
     pair[0] = (words)_mm256_shuffle_ps(rows0145, rows2367, 0x88);
     pair[1] = (words)_mm256_shuffle_ps(rows0145, rows2367, 0xdd);
 }

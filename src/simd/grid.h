@@ -2,7 +2,8 @@
  *
  * index_grid: entry i has byte i of `low` as the low eight bits of its index, and byte i of `high`
  * as the rest. look_up_grid gives the entries' levels in order, a byte each: as many words as the
- * grid is wide. Decoders index a whole block first, as a look-up stalls on a fresh index. */
+ * grid is wide. Level n comes as 2n + 1, which leaves room for a sign. Decoders index a whole block
+ * first, as a look-up stalls on a fresh index. */
 #pragma once
 
 #include "format/grids.h"

@@ -27,13 +27,14 @@ INLINE words look_up_plane(const uint8_t *plane, int entries, words low, words h
     return (words)found[0];
 }
 
-/* Four fields of `bits` bits, from bit `first` of each lane on, a byte each. */
+/* Four fields of `bits` bits, from bit `first` of each lane on, a byte each: doubled, plus one. */
 INLINE words unpack_fields(words packed, int first, int bits)
 {
-    uint64_t shifts = first * 0x01010101U + bits * 0x03020100U;
+    uint64_t shifts = (first + 63) * 0x01010101U + bits * 0x03020100U;
     native both_lanes = _mm512_set1_epi64((int64_t)(shifts | (shifts + 0x20202020) << 32));
-    return (words)_mm512_multishift_epi64_epi8(both_lanes, (native)packed) &
-           splat_byte((1 << bits) - 1);
+    return ((words)_mm512_multishift_epi64_epi8(both_lanes, (native)packed) &
+            splat_byte((2 << bits) - 1)) |
+           splat_byte(1);
 }
 
 typedef struct {

@@ -7,7 +7,7 @@
 
 #include "kernel/signs.h"
 
-static const scheme iq1_m_scheme = {.bias = 9, .largest = 9, .scale_every = 16};
+static const scheme iq1_m_scheme = {.bias = 13, .largest = 9, .scale_every = 16};
 
 INLINE void iq1_m_decode(row_tile rows, sink *out)
 {
@@ -26,7 +26,6 @@ INLINE void iq1_m_decode(row_tile rows, sink *out)
     }
     NO_UNROLL
     for (int g = 0; g < 8; g++) {
-
         words subscales = tail[2 + g / 4] >> (g / 2 % 2 * 16 + g % 2 * 6);
         weight_group group;
 
@@ -34,7 +33,7 @@ INLINE void iq1_m_decode(row_tile rows, sink *out)
         UNROLL
         for (int i = 0; i < 8; i++)
             group.codes[i] =
-                group.codes[i] << 3 | shuffle_bytes(shifts[g], within_lane(i / 2 * 0x01010101U));
+                group.codes[i] << 2 | shuffle_bytes(shifts[g], within_lane(i / 2 * 0x01010101U));
         group.subscales[0] = odd_subscale(subscales, 0, 3);
         group.subscales[1] = odd_subscale(subscales, 3, 3);
         emit_group(out, g, &group);

@@ -7,7 +7,7 @@
 
 #include "kernel/signs.h"
 
-static const scheme iq1_s_scheme = {.bias = 9, .largest = 9, .scale_every = 32};
+static const scheme iq1_s_scheme = {.bias = 13, .largest = 9, .scale_every = 32};
 
 INLINE void iq1_s_decode(row_tile rows, sink *out)
 {
@@ -28,7 +28,7 @@ INLINE void iq1_s_decode(row_tile rows, sink *out)
         look_up_grid(&iq1_s_grid, &indices[g], group.codes);
         UNROLL
         for (int i = 0; i < 8; i++)
-            group.codes[i] = group.codes[i] << 3 | shift;
+            group.codes[i] = group.codes[i] << 2 | shift;
         group.subscales[0] = odd_subscale(fields, 12, 3);
         emit_group(out, g, &group);
     }

@@ -13,8 +13,8 @@ static const scheme iq3_s_scheme = {.bias = 15, .largest = 15, .scale_every = 32
 
 INLINE void iq3_s_decode(row_tile rows, sink *out)
 {
-    /* 15 +- 1, 3, ... 15. */
-    static const uint8_t codes[16] = {16, 18, 20, 22, 24, 26, 28, 30, 14, 12, 10, 8, 6, 4, 2, 0};
+    /* 15 -+ 1, 3, ... 15. */
+    static const uint8_t codes[16] = {14, 16, 12, 18, 10, 20, 8, 22, 6, 24, 4, 26, 2, 28, 0, 30};
     words low_bytes[16], ninth_bits[4], signs[8], subscales = load_word_before(rows, 110);
     grid_indices indices[16];
 
@@ -26,7 +26,6 @@ INLINE void iq3_s_decode(row_tile rows, sink *out)
         index_grid(&indices[i], low_bytes[i], add_where(splat(0), ninth_bits[i / 8], i % 8 * 4, 1));
     NO_UNROLL
     for (size_t g = 0; g < 8; g++) {
-
         weight_group group;
 
         look_up_grid(&iq3_s_grid, &indices[2 * g], group.codes);

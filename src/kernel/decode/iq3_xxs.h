@@ -11,9 +11,9 @@ static const scheme iq3_xxs_scheme = {.bias = 62, .largest = 62, .scale_every = 
 
 INLINE void iq3_xxs_decode(row_tile rows, sink *out)
 {
-    /* 62 +- 4, 12, 20, 28, 36, 44, 52 and 62. */
-    static const uint8_t codes[16] = {66, 74, 82, 90, 98, 106, 114, 124,
-                                      58, 50, 42, 34, 26, 18,  10,  0};
+    /* 62 -+ 4, 12, 20, 28, 36, 44, 52 and 62. */
+    static const uint8_t codes[16] = {58, 66, 50, 74,  42, 82,  34, 90,
+                                      26, 98, 18, 106, 10, 114, 0,  124};
     words low_bytes[16], signs[8];
     grid_indices indices[16];
 
