@@ -14,7 +14,8 @@ define build
 endef
 .NOTPARALLEL:
 .PHONY: all static windows demo install clean lint test test-all test-sanitizers test-rungs fuzz \
-	test-system test-torch test-hosts small-models bench-peers bench-host bench-linear bench-torch
+	test-system test-torch test-hosts small-models abi-baseline \
+	bench-peers bench-host bench-linear bench-torch
 
 all:
 	@tools/setup.sh build
@@ -76,6 +77,10 @@ fuzz: small-models
 test-system: all windows
 	@tools/setup.sh test system
 	$(PYTEST) --dist loadgroup tests/system
+
+abi-baseline: all
+	abidw --headers-dir include/cpumoe --drop-private-types --drop-undefined-syms --no-corpus-path \
+		--no-comp-dir-path --no-show-locs --no-elf-needed --out-file tests/system/abi.xml build/libcpumoe.so
 
 test-torch: all
 	@tools/setup.sh torch

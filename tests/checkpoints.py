@@ -169,7 +169,9 @@ def write_folder(folder, config, tensors, scheme="f32", shards=1):
         part = {name: np.array(tensors[name], order="C") for name in places if places[name] == file}
         save_file(part, folder / file, {"format": "pt"})
     if shards > 1:
-        (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
+        (folder / "model.safetensors.index.json").write_text(
+            json.dumps({"metadata": {}, "weight_map": places})
+        )
     return folder
 
 

@@ -24,7 +24,7 @@ def execute(*command, env=None, **options):
 
 def succeed(*command, **options):
     result = execute(*command, **options)
-    assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
+    assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-9000:]
     return result
 
 

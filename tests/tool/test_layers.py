@@ -12,7 +12,9 @@ from numpy_model import Layer
 import cpumoe
 
 RUNGS = tool_json("info")["isa"]["available"]
-FORMATS = [name for name in tool_json("info")["formats"] if name in Type.__members__ and name != "Q1_0"]
+FORMATS = [
+    name for name in tool_json("info")["formats"] if name in Type.__members__ and name != "Q1_0"
+]
 BIASED_SIGMOID = {"gating": 2, "selection_bias": True, "shared": True}
 ARCHITECTURES = [
     ("llama", {}),

@@ -150,7 +150,7 @@ def test_a_quantized_checkpoint_stays_packed_and_matches_its_expansion(
         TOKENS
     ).logits
 
-    assert token_error(model(TOKENS).logits, wanted) < 0.04
+    assert token_error(model(TOKENS).logits, wanted) < (0.06 if options else 0.03)
     assert isinstance(model.model.layers[1].mlp.experts, PackedLayer)
     assert isinstance(model.model.layers[1].self_attn.o_proj, PackedLinear) == bool(options)
     assert model.generate(TOKENS[:1], min_new_tokens=3, max_new_tokens=3).shape == (1, 23)

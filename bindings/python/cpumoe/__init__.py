@@ -6,7 +6,14 @@ PyTorch support is in `cpumoe.torch`, `cpumoe.transformers` and `cpumoe.distribu
 """
 
 from ._context import Context
-from ._errors import ArgumentError, Error, FileError, NotFoundError, UnsupportedError
+from ._errors import (
+    ArgumentError,
+    Error,
+    FileError,
+    NotFoundError,
+    OutOfMemoryError,
+    UnsupportedError,
+)
 from ._layer import Layer
 from ._library import version as _version
 from ._llama_cpp import attach_to_llama_cpp, plugin_path
@@ -23,6 +30,7 @@ __all__ = [
     "Matrix",
     "Model",
     "NotFoundError",
+    "OutOfMemoryError",
     "UnsupportedError",
     "attach_to_llama_cpp",
     "load",

@@ -129,4 +129,4 @@ def overlap(first: View, second: View) -> bool:
             rows.address + (rows.shape[0] - 1) * rows.stride(-2) + rows.shape[1] * rows.item_bytes
         )
 
-    return first.address < end(second) and second.address < end(first)
+    return first.shape[0] > 0 and first.address < end(second) and second.address < end(first)

@@ -22,7 +22,7 @@ class NotFoundError(Error, LookupError):
 
 
 class OutOfMemoryError(Error, MemoryError):
-    pass
+    """The library found no memory for a workspace or a model's tables."""
 
 
 BY_STATUS: dict[int, type[Error]] = {

@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModelForCausalLM
-from transformers.integrations.moe import ALL_EXPERTS_FUNCTIONS
+from transformers.integrations.moe import ALL_EXPERTS_FUNCTIONS, _default_apply_gate
+from transformers.models.gpt_oss.modeling_gpt_oss import GptOssExperts
 from transformers.quantizers import HfQuantizer
 from transformers.quantizers.auto import register_quantization_config, register_quantizer
 from transformers.utils.quantization_config import QuantizationConfigMixin
@@ -38,15 +39,15 @@ _reported: set[tuple[str, str]] = set()
 
 def _function_of(module: Any) -> tuple[str, Activation, float] | None:
     """Its gating, activation and clamp. The flags don't tell: models override `_apply_gate`."""
-    gate = type(module)._apply_gate.__qualname__
+    gate = type(module)._apply_gate
     if getattr(module, "has_post_expert_norm", False):
         return None
-    if gate == "GptOssExperts._apply_gate" and module.alpha == 1.702 and module.limit:
+    if gate is GptOssExperts._apply_gate and module.alpha == 1.702 and module.limit:
         return "interleaved", "swiglu_oai", float(module.limit)
     activation = _ACTIVATIONS.get(type(getattr(module, "act_fn", None)).__name__)
     if activation and not module.has_gate:
         return "none", activation, 0.0
-    return ("halves", activation, 0.0) if activation and gate == "_default_apply_gate" else None
+    return ("halves", activation, 0.0) if activation and gate is _default_apply_gate else None
 
 
 def _obstacle(x: Tensor, weights: Tensor, parameters: list[Tensor]) -> str | None:
