@@ -9,7 +9,7 @@ TORCH_PYTHON = $(CPUMOE_CACHE)/torch/bin/python
 
 # $(call build,FOLDER,CMAKE OPTIONS,TARGETS)
 define build
-@cmake -S . -B $(1) --log-level=WARNING $(2) >/dev/null
+@cmake -S . -B $(1) --log-level=WARNING --no-warn-unused-cli $(2) >/dev/null
 @cmake --build $(1) -j $(JOBS) --target $(3) -- -s
 endef
 .NOTPARALLEL:

@@ -172,7 +172,8 @@ def generation(folder: Path) -> None:
             name: each.shape
             for name, each in AutoModelForCausalLM.from_config(config).state_dict().items()
         }
-    rng, tensors = np.random.default_rng(0), {}
+    rng = np.random.default_rng(0)
+    tensors: dict[str, Any] = {}
     gate, down = quantized("gptq", 768, 2048), quantized("gptq", 2048, 768)
     for name, shape in shapes.items():
         if name.endswith("experts.down_proj"):

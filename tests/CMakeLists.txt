@@ -22,6 +22,7 @@ endfunction()
 
 add_library_tests("" cpumoe_tool)
 add_test(NAME check COMMAND cpumoe check --quick)
+add_test(NAME full_check COMMAND cpumoe check --isa chosen)
 
 # Kernels are linked as they are: instrumented, they take many minutes to compile, and `check` runs
 # them against guard pages.

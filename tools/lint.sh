@@ -12,7 +12,8 @@ sources '*.c' '*.h' | xargs clang-format --dry-run --Werror
 sources '*.sh' .ci/run tests/rungs/run-on-cpu | xargs shellcheck
 "$cache/lint/bin/ruff" check -q
 "$cache/lint/bin/ruff" format -q --check
-sources '*.py' ':!tests' | xargs "$cache/lint/bin/mypy" --python-executable "$cache/torch/bin/python" --no-error-summary
+sources 'tools/*.py' | xargs "$cache/lint/bin/mypy" --no-error-summary
+sources '*.py' ':!tests' ':!tools' | xargs "$cache/lint/bin/mypy" --python-executable "$cache/torch/bin/python" --no-error-summary
 
 # A line for each run of clang-tidy. Every unit is read once, and every SIMD header with some unit.
 tidy_runs() {

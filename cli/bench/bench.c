@@ -241,6 +241,7 @@ static void measure_workload(bench *self, workload *load)
         for (size_t i = 0; i < count; i++) {
             rows[i].gain = (double)tokens * single[i].time / rows[i].time;
             measure_contention(&report->link, load, &rows[i]);
+            try_advice(&report->link, load, &rows[i]);
             look_for_trouble(report, load, &rows[i]);
         }
     }

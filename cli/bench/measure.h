@@ -35,6 +35,7 @@ typedef struct {
     double faults_per_call;
     size_t workspace_bytes;
     double copy_rate, shared_byte_rate; /* while copying to a GPU and computing at once */
+    double copied_experts, gain_from_copying;
 } bench_row;
 
 /* Fills a row for each contender. `rounds` may be zero: nine, or fewer if they are slow. */

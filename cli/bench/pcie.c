@@ -139,3 +139,54 @@ pcie_advice advise_on_copying(const pcie_link *link, const bench_row *row)
                              fmax(compute_time - link->fixed_cost, 0) / (copy_time + compute_time),
                          .copying_wins = link->fixed_cost + row->bytes / link->rate < row->time};
 }
+
+/* Takes `count` of the call's experts off its routes. */
+static void drop_experts(bench_call *call, size_t count)
+{
+    int32_t *ids = (int32_t *)call->batch.ids, *dropped = call->labels;
+
+    memset(dropped, 0, call->layer->experts * sizeof *dropped);
+    for (size_t i = 0; i < call->batch.tokens * call->layer->top_k; i++) {
+        if (!dropped[ids[i]] && count) {
+            dropped[ids[i]] = true;
+            count--;
+        }
+        ids[i] = dropped[ids[i]] ? -1 : ids[i];
+    }
+}
+
+/* Returns the time until both sides are done. */
+static double time_split(workload *load, bench_call *call, const engine *cpu, size_t copied)
+{
+    next_routes(load, call);
+    drop_experts(call, copied);
+
+    const size_t each = expert_bytes(call->layer), pieces = divide_up(each, COPY_BYTES);
+    const double start = monotonic_seconds();
+    if (copied)
+        queue_copies(copied * pieces, each / pieces);
+    require(cpumoe_forward(cpu->workspace, call->layer, &call->batch, &last_error));
+    if (copied)
+        await_copies();
+    return monotonic_seconds() - start;
+}
+
+void try_advice(const pcie_link *link, workload *load, bench_row *row)
+{
+    enum { ROUNDS = 5 };
+    double gains[ROUNDS];
+
+    row->copied_experts = row->gain_from_copying = NAN;
+    if (!link->measured)
+        return;
+
+    bench_call call = make_call(load, row->tokens);
+    row->copied_experts =
+        floor(advise_on_copying(link, row).share_with_fixed_cost * row->distinct_experts);
+    for (size_t round = 0; round < ROUNDS; round++) {
+        const double alone = time_split(load, &call, &row->who->cpu, 0);
+        gains[round] = alone / time_split(load, &call, &row->who->cpu, (size_t)row->copied_experts);
+    }
+    row->gain_from_copying = median(gains, ROUNDS);
+    free_call(&call);
+}

@@ -24,3 +24,7 @@ typedef struct {
 } pcie_advice;
 
 pcie_advice advise_on_copying(const pcie_link *link, const bench_row *row);
+
+/* Advice can mislead, so this follows it: it copies that many whole experts while it computes the
+ * rest. Fills in the row's copied_experts and gain_from_copying, with NaN where there is no GPU. */
+void try_advice(const pcie_link *link, workload *load, bench_row *row);

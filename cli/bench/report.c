@@ -71,19 +71,22 @@ static void print_copying(const bench_report *report)
     else
         printf("\nPCIe: %.1f GB/s, as given: no contention or fixed cost of a copy is counted.\n",
                link->rate / 1e9);
-    printf("dtype        rung        thr  batch  P GB/s  C GB/s   C/P  share to copy  with fixed "
-           "cost  "
-           "copying all wins\n");
+    printf("dtype        rung        thr  batch  P GB/s  C GB/s   C/P  share to copy  "
+           "with fixed cost  %scopying all wins\n",
+           link->measured ? "tried  " : "");
     for (const bench_row *row = report->rows; row < report->rows + report->row_count; row++) {
         const pcie_advice advice = advise_on_copying(link, row);
 
         print_row_name(row);
-        printf(" %7.1f %7.1f %5.2f %13.0f%% %15.0f%%  %s\n", row->copy_rate / 1e9,
+        printf(" %7.1f %7.1f %5.2f %13.0f%% %15.0f%%", row->copy_rate / 1e9,
                row->shared_byte_rate / 1e9, advice.ratio, 100 * advice.share,
-               100 * advice.share_with_fixed_cost,
-               !advice.copying_wins                                    ? "no"
-               : copying_wins_from(report, row) == (double)row->tokens ? "yes, from this batch"
-                                                                       : "yes");
+               100 * advice.share_with_fixed_cost);
+        if (link->measured)
+            printf(" %5.2fx", row->gain_from_copying);
+        printf("  %s\n", !advice.copying_wins ? "no"
+                         : copying_wins_from(report, row) == (double)row->tokens
+                             ? "yes, from this batch"
+                             : "yes");
     }
 }
 
@@ -122,6 +125,8 @@ static void copying_as_json(const bench_report *report, const bench_row *row)
     json_number("ratio", advice.ratio);
     json_number("share_to_copy", advice.share);
     json_number("share_to_copy_with_fixed_cost", advice.share_with_fixed_cost);
+    json_number("tried_experts", row->copied_experts);
+    json_number("tried_gain", row->gain_from_copying);
     json_bool("copying_wins", advice.copying_wins);
     json_number("copying_wins_from_batch", copying_wins_from(report, row));
     json_close('}');

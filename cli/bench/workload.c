@@ -13,7 +13,7 @@ size_t streaming_bytes(const cpumoe_context_info *machine)
     return size_max(10 * machine->cache_bytes, (size_t)320 << 20);
 }
 
-static size_t expert_bytes(const cpumoe_layer *layer)
+size_t expert_bytes(const cpumoe_layer *layer)
 {
     return matrix_bytes(layer->gate) + matrix_bytes(layer->up) + matrix_bytes(layer->down);
 }

@@ -45,6 +45,9 @@ void make_model_workload(workload *self, const cpumoe_model *model, size_t least
 
 void free_workload(workload *self);
 
+/* Of one routed expert. */
+size_t expert_bytes(const cpumoe_layer *layer);
+
 /* The weights that one token reads: its experts, the shared one and the routers. */
 size_t bytes_per_token(const cpumoe_layer *layer);
 

@@ -75,11 +75,12 @@ NO_INLINE void multiply_band(const product *job, const band *from)
 
 INLINE void transposed_float_product(const product *job, cpumoe_format format)
 {
+    /* With few tokens memory binds, and it serves fewer streams better. */
+    const size_t width = job->tokens < 10 ? BAND_COLUMNS / 2 : BAND_COLUMNS;
     band part;
 
-    for (part.first_column = 0; part.first_column < job->columns;
-         part.first_column += BAND_COLUMNS) {
-        part.columns = size_min(BAND_COLUMNS, job->columns - part.first_column);
+    for (part.first_column = 0; part.first_column < job->columns; part.first_column += width) {
+        part.columns = size_min(width, job->columns - part.first_column);
         for (size_t tile = 0; tile < tile_count(job); tile += 4) {
             for (size_t j = 0; j < 4; j++)
                 part.tiles[j] = size_min(tile + j, tile_count(job) - 1);

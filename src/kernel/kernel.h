@@ -14,7 +14,7 @@ enum {
     WIDEST_TILE = 16,   /* every kernel's tile_rows divides this */
     FLOAT_PADDING = 32, /* rows of floats are padded with zeros to a multiple of this */
     MOST_TOKENS = 48,   /* in one product */
-    MOST_ROWS = 256     /* in one product */
+    MOST_ROWS = 1024    /* in one product */
 };
 
 /* ---- Inputs ---- */

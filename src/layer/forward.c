@@ -11,7 +11,15 @@
 #include <string.h>
 
 /* More tasks even out the end of a stage; larger ones have longer streams of weights. */
-enum { GATE_UP_TASKS_PER_WORKER = 16, DOWN_TASKS_PER_WORKER = 4 };
+static size_t gate_up_tasks_per_worker(size_t most_rows)
+{
+    return most_rows > USUAL_ROWS ? 4 : 16;
+}
+
+static size_t down_tasks_per_worker(size_t most_rows)
+{
+    return most_rows > USUAL_ROWS ? 2 : 4;
+}
 
 /* Preparing one value takes as long as this many multiply-adds. */
 enum { COST_OF_PREPARING = 16 };
@@ -82,6 +90,10 @@ static void lay_out(void *argument, carver *from)
     layer_plan *plan = argument;
     const layer_call *call = plan->call;
     const size_t routes = plan->tokens * call->slots;
+    const size_t widest =
+        size_max(plan->down_split.slab_rows,
+                 size_max(most_slab_rows(&call->experts[ROUTED].up, call->tokens),
+                          most_slab_rows(&call->experts[SHARED].up, call->tokens)));
 
     plan->input_count = 0;
     plan->ids = carve(from, routes, sizeof *plan->ids);
@@ -94,7 +106,7 @@ static void lay_out(void *argument, carver *from)
         from, plan->workspace, call->input.format == CPUMOE_F32 ? 0 : call->hidden * sizeof(float));
     plan->ordered = carve_scratch(from, plan->workspace, longest_order(call) * sizeof(float));
     plan->products = carve_scratch(from, plan->workspace,
-                                   2 * size_min(routes, MOST_TOKENS) * MOST_ROWS * sizeof(float));
+                                   2 * size_min(routes, MOST_TOKENS) * widest * sizeof(float));
     plan->sums = carve_scratch(from, plan->workspace,
                                plan->tokens * plan->down_split.slab_rows * sizeof(float));
 }
@@ -216,11 +228,12 @@ static void run_stages(cpumoe_workspace *workspace, layer_plan *plan)
     const size_t workers = cm_workers_for(workspace, size_multiply(activations, hidden));
     for (int kind = 0; kind < EXPERT_KINDS && plan->experts[kind].weights; kind++) {
         const expert_weights *weights = plan->experts[kind].weights;
+        const size_t most = most_slab_rows(&weights->up, plan->call->tokens);
         const bool in_pairs = plan->tokens > 1 || weights->interleaved || weights->up.is.transposed;
 
         plan->experts[kind].split =
             split_rows(workspace->context, weights->up.is.rows,
-                       slab_size(rows, workers * GATE_UP_TASKS_PER_WORKER, in_pairs));
+                       slab_size(rows, workers * gate_up_tasks_per_worker(most), in_pairs, most));
     }
     if (is_logged(&workspace->context->log, CPUMOE_LOG_DEBUG))
         log_plan(plan, workers);
@@ -239,8 +252,10 @@ static void run_stages(cpumoe_workspace *workspace, layer_plan *plan)
 cpumoe_status cm_forward(cpumoe_workspace *workspace, const layer_call *call, cpumoe_error *error)
 {
     const cpumoe_context *context = workspace->context;
+    const size_t most = most_slab_rows(&call->experts[ROUTED].down, call->tokens);
     const size_t down_rows =
-        slab_size(call->hidden, context->options.threads * DOWN_TASKS_PER_WORKER, call->tokens > 1);
+        slab_size(call->hidden, context->options.threads * down_tasks_per_worker(most),
+                  call->tokens > 1, most);
 
     /* No slice is larger than the first, so only the first can run out of memory. */
     for (size_t done = 0; done < call->tokens;) {

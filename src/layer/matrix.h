@@ -51,10 +51,20 @@ static inline size_t chunk_size(size_t tokens)
     return tokens <= MOST_TOKENS ? tokens : divide_up(tokens, divide_up(tokens, MOST_TOKENS));
 }
 
+/* Rows in a slab, but for a transposed matrix with few tokens: its runs of memory are only as long
+ * as a slab is wide. */
+enum { USUAL_ROWS = 256 };
+
+static inline size_t most_slab_rows(const matrix *of, size_t tokens)
+{
+    return of->is.transposed && tokens <= MOST_TOKENS * USUAL_ROWS / MOST_ROWS ? MOST_ROWS
+                                                                               : USUAL_ROWS;
+}
+
 /* A slab size that gives about `tasks` slabs from `rows` rows in all. Tiles come `in_pairs` where a
  * kernel takes two at a time, as with several tokens, or where two rows make one output. */
-static inline size_t slab_size(size_t rows, size_t tasks, bool in_pairs)
+static inline size_t slab_size(size_t rows, size_t tasks, bool in_pairs, size_t most)
 {
     const size_t unit = in_pairs ? 2 * WIDEST_TILE : WIDEST_TILE;
-    return size_min(size_max(rows / tasks / unit, 1) * unit, MOST_ROWS);
+    return size_min(size_max(rows / tasks / unit, 1) * unit, most);
 }

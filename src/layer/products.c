@@ -17,7 +17,7 @@ enum { TASKS_PER_WORKER = 2 };
 typedef struct {
     token_chunk tokens;
     bool finite[MOST_TOKENS];
-    _Alignas(CACHE_LINE) float results[MOST_TOKENS * MOST_ROWS];
+    _Alignas(CACHE_LINE) float results[MOST_TOKENS * USUAL_ROWS]; /* or fewer tokens of more rows */
 } chunk_state;
 
 typedef struct {
@@ -146,7 +146,8 @@ static void run_products(cpumoe_workspace *workspace, product_plan *plan)
 
     plan->slab_size =
         slab_size(plan->chunks * is->rows, workers == 1 ? 1 : workers * TASKS_PER_WORKER,
-                  !is_float_format(is->format) && plan->output_rows > 1);
+                  !is_float_format(is->format) && plan->output_rows > 1,
+                  most_slab_rows(plan->weights, plan->output_rows));
     plan->slabs = divide_up(is->rows, plan->slab_size);
     cm_log(&workspace->context->log, CPUMOE_LOG_DEBUG,
            "product: %zu x %zu %s with %zu rows, kernel %s, %zu worker%s", is->rows, is->columns,

@@ -199,6 +199,10 @@ static cpumoe_status start_matrix(joiner *to, const module *first, cpumoe_error 
     cpumoe_model *model = to->from->model;
     cpumoe_matrix *is = to->matrix;
 
+    /* The count comes from config.json, and sizes what is allocated from here on. */
+    if (size_multiply(to->place.held, matrix_bytes(&first->matrix)) > model->info.file_bytes)
+        return FAIL(error, CPUMOE_BAD_FILE, "%zu experts like %s don't fit in the files' %zu bytes",
+                    to->place.held, first->name, model->info.file_bytes);
     *is = first->matrix;
     is->rows /= to->place.parts;
     if (first->matrix.rows % to->place.parts ||

@@ -71,8 +71,9 @@ static cpumoe_status read_name(cpumoe_model *model, json key, text *name, cpumoe
     return cm_copy_text(model, (text){unescaped, name->length}, &name->start, error);
 }
 
-/* Dimensions past the fourth are folded into it. */
-static cpumoe_status parse_tensor(json entry, mapping data, tensor *found, cpumoe_error *error)
+/* Dimensions past the fourth are folded into it. Its bytes are added to `total`. */
+static cpumoe_status parse_tensor(json entry, mapping data, tensor *found, size_t *total,
+                                  cpumoe_error *error)
 {
     const json dtype = cm_json_member(entry, "dtype");
     size_t shape[MOST_DIMENSIONS], dimensions = MOST_DIMENSIONS, range[2], ends = 2, index = 0;
@@ -104,6 +105,11 @@ static cpumoe_status parse_tensor(json entry, mapping data, tensor *found, cpumo
                     "the file is cut short (truncated): %.*s ends at byte %zu of the data, of "
                     "which there are %zu",
                     TEXT_ARGUMENTS(found->name), range[1], data.size);
+    *total += range[1] - range[0];
+    if (*total > data.size)
+        return FAIL(error, CPUMOE_BAD_FILE,
+                    "tensors overlap: with %.*s, they take more than the %zu bytes of data",
+                    TEXT_ARGUMENTS(found->name), data.size);
     found->data = data.data + range[0];
     return CPUMOE_OK;
 }
@@ -119,7 +125,7 @@ static bool next_tensor(json *rest, json *key, json *entry)
 cpumoe_status cm_parse_safetensors(cpumoe_model *model, mapping file, cpumoe_error *error)
 {
     uint64_t length = 0;
-    size_t count = 0;
+    size_t count = 0, total = 0;
     json header, key, entry;
     tensor *added;
 
@@ -133,15 +139,17 @@ cpumoe_status cm_parse_safetensors(cpumoe_model *model, mapping file, cpumoe_err
                     file.size);
     TRY(cm_parse_json((text){(const char *)file.data + 8, length}, &header, error));
 
+    model->info.file_bytes += file.size;
+
     /* Twice, so that only sound entries count towards an allocation. */
     const mapping data = {file.data + 8 + length, file.size - 8 - length};
     for (json rest = header; count <= MOST_TENSORS && next_tensor(&rest, &key, &entry); count++)
-        TRY(parse_tensor(entry, data, &(tensor){.name = cm_json_spelling(key)}, error));
+        TRY(parse_tensor(entry, data, &(tensor){.name = cm_json_spelling(key)}, &total, error));
     TRY(cm_add_tensors(model, count, &added, error));
     for (json rest = header; next_tensor(&rest, &key, &entry); added++) {
         *added = (tensor){.shape = {1, 1, 1, 1}};
         TRY(read_name(model, key, &added->name, error));
-        TRY(parse_tensor(entry, data, added, error));
+        TRY(parse_tensor(entry, data, added, &(size_t){0}, error));
     }
     return CPUMOE_OK;
 }
@@ -205,7 +213,7 @@ static cpumoe_status add_file_once(file_set *set, const char *name, cpumoe_error
     set->names[low] = memcpy(copy, name, strlen(name) + 1);
 
     TRY(cm_add_file(set->model, join(path, set->folder, name), &file, error));
-    info->file_bytes += file.size;
+
     return cm_blame(path, cm_parse_safetensors(set->model, file, error), error);
 }
 

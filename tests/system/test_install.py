@@ -77,15 +77,8 @@ def test_the_man_page_has_every_option(prefix):
 
 
 def compare_abi(baseline):
-    rules = ["--no-added-syms", "--suppressions", ROOT / "tests/system/abi.suppressions"]
-    return execute(
-        "abidiff",
-        *rules,
-        "--headers-dir2",
-        ROOT / "include/cpumoe",
-        baseline,
-        BUILD / "libcpumoe.so",
-    )
+    headers = "--headers-dir2", ROOT / "include/cpumoe"
+    return execute("abidiff", *headers, baseline, BUILD / "libcpumoe.so")
 
 
 def test_the_abi_is_the_baselines():

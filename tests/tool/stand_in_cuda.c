@@ -1,5 +1,5 @@
 /* Stands in for the CUDA driver: a device whose copies take 5 us and run at 12 GB/s, by the clock.
- * No data moves. */
+ * No data moves. $COPY_SECONDS replaces the 5 us. */
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,7 +60,9 @@ int cuMemAlloc_v2(uint64_t *memory, size_t bytes)
 
 int cuMemcpyHtoDAsync_v2(uint64_t to, const void *from, size_t bytes, void *stream)
 {
-    busy_until += 5e-6 + (double)bytes / 12e9;
+    const char *seconds = getenv("COPY_SECONDS");
+
+    busy_until += (seconds ? strtod(seconds, NULL) : 5e-6) + (double)bytes / 12e9;
     return bytes > to || !from || stream;
 }
 

@@ -232,6 +232,7 @@ def test_a_faulty_tensor_is_named(tmp_path, scheme, changes, words):
         (b"[" * 100000, "limit of 64"),
         (b"{}", "model_type is missing"),
         (b'{"model_type": "bert"}', 'unknown architecture "bert"'),
+        (b'{"model_type": "olmoe", "num_experts": 65536, "num_experts_per_tok": 1}', "don't fit"),
         (b'{"model_type": "olmoe", "num_experts": -1}', "is -1"),
         (
             b'{"model_type": "olmoe", "num_experts": 8, "num_experts_per_tok": 9}',
@@ -257,6 +258,7 @@ def test_a_faulty_config_is_named(folder, content, words):
         ('"shape":[', '"shape":[1,1,1,1,1,1,1,', "at most 8"),
         ('"shape":[', '"shape":[-1,', "needs a dtype"),
         ('"data_offsets":[0,', '"data_offsets":[99999999,', "rising"),
+        ("{", '{"twin":{"dtype":"U8","shape":[9],"data_offsets":[0,9]},', "overlap"),
         ("experts.1.up", "experts.0.up", "two tensors are named"),
     ],
 )

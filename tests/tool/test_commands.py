@@ -157,6 +157,18 @@ def test_bench_measures_copies_through_a_driver():
     assert advice["share_to_copy_with_fixed_cost"] < advice["share_to_copy"]
 
 
+def test_bench_tries_its_advice_and_copies_nothing_where_the_fixed_cost_is_too_high():
+    def advice(seconds):
+        env = {"LD_LIBRARY_PATH": str(BUILD / "tests/cuda"), "COPY_SECONDS": seconds}
+        return tool_json(*SMALL, "--batch", 64, env=env)["results"][0]["pcie"]
+
+    cheap, dear = advice("0"), advice("0.2")
+    assert cheap["tried_experts"] >= 1 and cheap["tried_gain"] > 0
+    assert (
+        dear["tried_experts"] == dear["share_to_copy_with_fixed_cost"] == 0 < dear["share_to_copy"]
+    )
+
+
 def test_bench_shows_progress_on_a_terminal_alone():
     words = [*map(str, SMALL), "--batch", "1"]
     assert "\r" not in tool(*words).stderr

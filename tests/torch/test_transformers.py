@@ -156,6 +156,13 @@ def test_a_quantized_checkpoint_stays_packed_and_matches_its_expansion(
     assert model.generate(TOKENS[:1], min_new_tokens=3, max_new_tokens=3).shape == (1, 23)
 
 
+@pytest.mark.parametrize("scheme", ["fp8", "gptq"])
+def test_a_quantized_module_that_is_no_linear_is_refused(tmp_path, scheme):
+    packed, _ = save_quantized(make("qwen3_moe"), tmp_path, scheme, pattern="experts|embed_tokens")
+    with pytest.raises(cpumoe.UnsupportedError, match="embed_tokens"):
+        cpumoe.transformers.from_pretrained(packed)
+
+
 MEASURE_LOADING = """
 import re, sys, cpumoe.transformers
 from pathlib import Path

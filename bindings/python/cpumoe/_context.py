@@ -115,6 +115,12 @@ def torch_context(threads: int) -> Context:
 
 
 @cache
+def checking_context() -> Context:
+    """For calls with no tokens. It starts no thread."""
+    return Context(threads=1)
+
+
+@cache
 def _default_context() -> Context:
     return Context()
 

@@ -15,7 +15,7 @@ from ._arrays import (
     overlap,
     view_of,
 )
-from ._context import Context, whole_number, workspace_for
+from ._context import Context, checking_context, whole_number, workspace_for
 from ._errors import ArgumentError
 from ._library import c
 from ._matrix import Matrix, fill_batch
@@ -155,7 +155,7 @@ class Layer:
 
     def _check(self) -> None:
         """A call with no tokens, so that a fault shows where the layer is made."""
-        workspace = Context(threads=1)._workspace()
+        workspace = checking_context()._workspace()
         workspace.run(c.cpumoe_forward, byref(self._descriptor))
 
     def _without_shared_expert(self) -> "Layer":

@@ -1,23 +1,24 @@
 """The custom operators, torch.ops.cpumoe.*, through which torch.compile sees our calls."""
 
 import itertools
+import threading
 import weakref
 from collections.abc import Callable, Hashable
 from ctypes import byref
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
 
-from ._arrays import FLOATS
+from ._arrays import FLOATS, float_rows, view_of
 from ._context import torch_context
 from ._errors import ArgumentError
 from ._layer import Activation, Layer
-from ._library import c
+from ._library import Batch, c, failure
 from ._matrix import Matrix
 
 FORMAT_OF = {getattr(torch, name): number for name, number in FLOATS.items()}
-Described = TypeVar("Described", Layer, Matrix)
+Described = TypeVar("Described")
 _library = torch.library.Library("cpumoe", "DEF")
 
 
@@ -33,7 +34,7 @@ def _like_input(x: Tensor, *_: object) -> Tensor:
 
 # ---- Float weights ----
 
-_described: dict[Hashable, Any] = {}
+_layers: dict[Hashable, Layer] = {}
 
 
 def _place(tensor: Tensor | None) -> Hashable:
@@ -42,41 +43,56 @@ def _place(tensor: Tensor | None) -> Hashable:
     )
 
 
-def _remember(key: Hashable, made: Described) -> Described:
+def _remember(known: dict[Hashable, Described], key: Hashable, made: Described) -> Described:
     """A descriptor is a function of where its tensors lie, so it can outlast them. It must not
     keep them alive, and so must not point to a copy."""
-    for each in [made, *made._owners]:
-        if isinstance(each, Matrix):
-            each._owners.clear()
-    if len(_described) >= 4096:
-        _described.clear()
-    _described[key] = made
+    if len(known) >= 4096:
+        known.clear()
+    known[key] = made
     return made
 
 
-def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """This is the whole cost of a small layer, so it goes to the library by the shortest way."""
-    bias = bias if bias is None else bias.contiguous()
-    key = _place(weight), _place(bias)
-    matrix = _described.get(key)
-    if matrix is None:
-        if weight.dim() != 2 or (bias is not None and bias.dtype not in FORMAT_OF):
-            raise ArgumentError(
-                "linear needs a weight of two dimensions, and a float32, float16 or bfloat16 bias"
-            )
-        matrix = _remember(key, Matrix(weight, bias=bias))
-    rows, columns = key[0][2]  # type: ignore[index]
-    shape, kind = x.shape, FORMAT_OF.get(x.dtype)
-    if kind is None or not (shape and shape[-1] == columns and x.is_cpu and x.is_contiguous()):
-        return matrix(x)  # type: ignore[no-any-return]
+class _LinearPlans(threading.local):
+    """For each weight and shape of input, a call that lacks only its two addresses."""
 
-    y = x.new_empty((*shape[:-1], rows))
-    workspace = torch_context(torch.get_num_threads())._workspace()
-    batch = workspace.batch
-    batch.tokens, batch.input, batch.output = x.numel() // columns, x.data_ptr(), y.data_ptr()
-    batch.input_format = batch.output_format = kind
-    batch.input_stride = batch.output_stride = 0
-    workspace.run(c.cpumoe_linear, byref(matrix._descriptor))
+    def __init__(self) -> None:
+        self.by_key: dict[Hashable, tuple[Any, ...]] = {}
+
+
+_plans = _LinearPlans()
+_CPU = torch.device("cpu")
+_run_linear = c.cpumoe_linear
+
+
+def _plan_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Any, ...]:
+    if weight.dim() != 2 or (bias is not None and bias.dtype not in FORMAT_OF):
+        raise ArgumentError(
+            "linear needs a weight of two dimensions, and a bias that isn't float64"
+        )
+    matrix = Matrix(weight, bias=bias)
+    rows = float_rows(view_of(x, "x"), "x", matrix.columns)
+    # Up to here, waking OpenMP's team costs more than it saves.
+    alone = rows.shape[0] * weight.nbytes <= 256 * 1024
+    workspace = torch_context(1 if alone else torch.get_num_threads())._workspace()
+    batch = Batch(
+        tokens=rows.shape[0], input_format=FORMAT_OF[x.dtype], output_format=FORMAT_OF[x.dtype]
+    )
+    arguments = workspace.pointer, byref(matrix._descriptor), byref(batch), workspace.message
+    return (*x.shape[:-1], matrix.rows), batch, arguments
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """A router takes about 6 us, so each step here counts."""
+    dtype = x.dtype
+    if not (x.is_contiguous() and dtype in FORMAT_OF and (bias is None or bias.is_contiguous())):
+        return Matrix(weight, bias=bias)(x)
+    key = x.shape, dtype, _place(weight), bias is None or _place(bias), torch.get_num_threads()
+    plans = _plans.by_key
+    shape, batch, arguments = plans.get(key) or _remember(plans, key, _plan_linear(x, weight, bias))
+    y = torch.empty(*shape, dtype=dtype, device=_CPU)
+    batch.input, batch.output = x.data_ptr(), y.data_ptr()
+    if status := _run_linear(*arguments):
+        raise failure(status, arguments[-1])
     return y
 
 
@@ -100,7 +116,7 @@ def experts(
     for the gate and then itself, "interleaved", or "none". An id of `experts` skips its slot."""
     biases = [each if each is None else each.contiguous() for each in (up_bias, down_bias)]
     key = (*map(_place, (up, down, *biases)), gating, activation, clamp)
-    layer: Layer | None = _described.get(key)
+    layer = _layers.get(key)
     if layer is None:
         if gating not in ("halves", "interleaved", "none") or any(
             each is not None and each.dtype not in FORMAT_OF for each in biases
@@ -120,7 +136,9 @@ def experts(
             clamp=clamp,
             experts=len(up) + 1,
         )
-        _remember(key, layer)
+        for matrix in layer._owners:
+            cast(Matrix, matrix)._owners.clear()
+        _remember(_layers, key, layer)
     return layer(x, ids.int(), weights)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -68,19 +69,20 @@ def _run_experts(
     biases = [getattr(module, f"{name}_bias"), module.down_proj_bias] if module.has_bias else []
     function = _function_of(module)
     obstacle = _obstacle(hidden_states, top_k_weights, matrices + biases)
-    y: Tensor
     if obstacle or not function:
         report = type(module).__name__, obstacle or "cpumoe doesn't know its activation"
         if not torch.compiler.is_compiling() and report not in _reported:
             _reported.add(report)
             logger.warning("%s runs on transformers' eager code, as %s", *report)
-        y = type(module).forward.__wrapped__(module, hidden_states, top_k_index, top_k_weights)
-        return y
+        eager: Callable[..., Tensor] = type(module).forward.__wrapped__
+        return eager(module, hidden_states, top_k_index, top_k_weights)
 
     run = torch.ops.cpumoe.experts if torch.compiler.is_compiling() else _operators.experts
     up, down = (each.mT for each in matrices) if module.is_transposed else matrices
     up_bias, down_bias = biases or (None, None)
-    y = run(hidden_states, top_k_index, top_k_weights, up, down, up_bias, down_bias, *function)
+    y: Tensor = run(
+        hidden_states, top_k_index, top_k_weights, up, down, up_bias, down_bias, *function
+    )
     return y
 
 
@@ -170,8 +172,10 @@ def from_pretrained(name_or_path: str | os.PathLike[str], **options: Any) -> Any
     model, report = AutoModelForCausalLM.from_pretrained(
         name_or_path, config=config, output_loading_info=True, **options
     )
-    if lost := sorted(report["missing_keys"]):
+    # A scale that nobody took means that transformers read its codes as plain numbers.
+    scales = [name for name in report["unexpected_keys"] if "weight_scale" in name]
+    if lost := sorted([*report["missing_keys"], *scales]):
         raise UnsupportedError(
-            f"the checkpoint has no {lost[0]} that cpumoe or transformers can read"
+            f"neither cpumoe nor transformers can read {lost[0]} from this checkpoint"
         )
     return model.requires_grad_(False)
