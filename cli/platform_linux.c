@@ -57,7 +57,8 @@ guarded_memory allocate_guarded(size_t bytes, bool guard_the_end)
     const size_t page = (size_t)sysconf(_SC_PAGESIZE), usable = round_up(bytes, page);
     uint8_t *pages = mmap(NULL, usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-    if (pages == MAP_FAILED || mprotect(pages + page, usable, PROT_READ | PROT_WRITE) != 0)
+    if (pages == MAP_FAILED ||
+        (usable && mprotect(pages + page, usable, PROT_READ | PROT_WRITE) != 0))
         fail("can't map %zu bytes: %s", bytes, strerror(errno));
     return (guarded_memory){pages + page + (guard_the_end ? usable - bytes : 0), pages,
                             usable + 2 * page};

@@ -84,8 +84,8 @@ static void keep_warning(void *user, cpumoe_log_level level, const char *message
 
 static void a_refused_mbind_is_reported_and_survived(void **state)
 {
-    static const topology absent_nodes = {.node_count = 2,
-                                          .nodes = {{MOST_NODES - 2}, {MOST_NODES - 1}}};
+    static const topology absent_nodes = {
+        .node_count = 2, .nodes = {{.id = MOST_NODES - 2}, {.id = MOST_NODES - 1}}};
     char warning[sizeof last_error.message] = "";
     cpumoe_model *plain, *placed;
 
@@ -104,13 +104,14 @@ static void a_refused_mbind_is_reported_and_survived(void **state)
 static void reading_ahead_asks_for_the_routed_experts_that_are_absent(void **state)
 {
     enum { STRIDE = 4 << 20 };
-    cpumoe_matrix down = *fixture.layer.down;
+    static cpumoe_matrix down;
     cpumoe_batch batch = make_test_batch(&fixture, 1);
     uint8_t *untouched =
         mmap(NULL, (size_t)EXPERTS * STRIDE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    const size_t bytes = down.expert_stride;
+    const size_t bytes = fixture.layer.down->expert_stride;
 
     (void)state;
+    down = *fixture.layer.down;
     down.data = untouched;
     down.expert_stride = STRIDE;
     fixture.layer.down = &down;
