@@ -230,7 +230,7 @@ typedef struct cpumoe_matrix {
     bool zeros_less_one;              /* GPTQ version 1: a zero is its nibble + 1, modulo 16 */
 
     /* F32, F16 and BF16 may be stored as [columns][rows], and GPTQ always is. `row_stride` then
-     * lies between the rows as stored. Such a matrix needs at least 16 `rows`, and can't route. */
+     * lies between the rows as stored. Such a matrix needs at least 16 `rows`. */
     bool transposed;
     bool reserved[2]; /* must be zero */
 
@@ -268,7 +268,8 @@ typedef struct cpumoe_layer {
     const cpumoe_matrix *shared_gate, *shared_up, *shared_down, *shared_router;
     float shared_clamp;
 
-    /* The router. With `router` NULL, every batch must bring its routes. */
+    /* The router. With `router` NULL, every batch must bring its routes. A router can't be FP8
+     * or transposed floats. */
     cpumoe_scoring scoring;
     const cpumoe_matrix *router;
     size_t top_k;

@@ -19,13 +19,13 @@ INLINE void multiply_directly(const product *job, codec format, decoder decode, 
             out.totals[t] = splat_float(0);
             out.inputs[t] = job->inputs[t];
         }
+        begin_totals(&out);
         for (size_t column = 0; column < job->columns; column += BLOCK) {
             decode_columns(decode, &out, job, tile, column);
             FOR_EACH_TOKEN (t, &out)
                 out.inputs[t]++;
         }
-        FOR_EACH_TOKEN (t, &out)
-            store_floats(tile_output(job, t, tile), out.totals[t]);
+        store_totals(&out, job, tile);
     }
 }
 
@@ -152,17 +152,21 @@ INLINE void multiply_many_tokens(const product *job, codec format, decoder decod
 }
 
 /* Two functions, so that neither's registers suffer for the other. */
-#define DEFINE_PRODUCT(NAME, name, block_weights, block_bytes)                             \
-    NO_INLINE void name##_few_tokens(const product *job)                                   \
-    {                                                                                      \
-        multiply_few_tokens(job, CODEC(name, block_weights, block_bytes), name##_decode);  \
-    }                                                                                      \
-    NO_INLINE void name##_many_tokens(const product *job)                                  \
-    {                                                                                      \
-        multiply_many_tokens(job, CODEC(name, block_weights, block_bytes), name##_decode); \
-    }                                                                                      \
-    static void name##_product(const product *job)                                         \
-    {                                                                                      \
-        (job->tokens <= DIRECT_TOKENS ? name##_few_tokens : name##_many_tokens)(job);      \
-        order_outputs(job);                                                                \
+#define DEFINE_PATHS(name, format, multiply_few, multiply_many)                       \
+    NO_INLINE void name##_few_tokens(const product *job)                              \
+    {                                                                                 \
+        multiply_few(job, format, name##_decode);                                     \
+    }                                                                                 \
+    NO_INLINE void name##_many_tokens(const product *job)                             \
+    {                                                                                 \
+        multiply_many(job, format, name##_decode);                                    \
+    }                                                                                 \
+    static void name##_product(const product *job)                                    \
+    {                                                                                 \
+        (job->tokens <= DIRECT_TOKENS ? name##_few_tokens : name##_many_tokens)(job); \
+        if (!name##_scheme.transposed)                                                \
+            order_outputs(job);                                                       \
     }
+
+#define DEFINE_PRODUCT(NAME, name, ...) \
+    DEFINE_PATHS(name, CODEC(name, __VA_ARGS__), multiply_few_tokens, multiply_many_tokens)

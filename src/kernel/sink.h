@@ -15,6 +15,14 @@ typedef struct {
  * unmeasured on other widths, and costs build time. */
 enum { DIRECT_TOKENS = LANES == 8 ? 4 : 1 };
 
+/* A part of a small block whose exact sum has yet to take its float step. */
+typedef struct {
+    words sum;
+    weight_group scales; /* the part's, as the first */
+    const input_block *input;
+    size_t place;
+} waiting_part;
+
 struct sink {
     codec format;
     size_t first_group; /* of the block being decoded, within its 256 columns */
@@ -31,6 +39,7 @@ struct sink {
     const input_block *inputs[DIRECT_TOKENS];
     words sums[DIRECT_TOKENS];    /* of a large block, so far */
     floats totals[DIRECT_TOKENS]; /* the outputs, so far */
+    waiting_part waiting;
 };
 
 INLINE void store_group(codec format, weight_group *to, const weight_group *group)
@@ -55,6 +64,37 @@ INLINE void store_group(codec format, weight_group *to, const weight_group *grou
     for (size_t t = 0; t < DIRECT_TOKENS; t++) \
         if (t < (out)->tokens)
 
+/* With one token, a part's chain from loads to float step is so long that it fills the CPU's
+ * scheduler. So each float step waits until the next part's dots are under way. */
+INLINE bool steps_wait(const sink *out)
+{
+    return out->tokens == 1 && !is_large(out->format);
+}
+
+INLINE void take_waiting_step(sink *out)
+{
+    const waiting_part *part = &out->waiting;
+    const floats step =
+        group_step(out->format, &part->scales, 0, part->sum, part->input, part->place);
+
+    out->totals[0] = (floats)pin((words)(out->totals[0] + step));
+}
+
+/* These two stand around the columns of a tile, once its totals and inputs are set. */
+INLINE void begin_totals(sink *out)
+{
+    if (steps_wait(out))
+        out->waiting = (waiting_part){.input = out->inputs[0]};
+}
+
+INLINE void store_totals(sink *out, const product *job, size_t tile)
+{
+    if (steps_wait(out))
+        take_waiting_step(out);
+    FOR_EACH_TOKEN (t, out)
+        store_floats(tile_output(job, t, tile), out->totals[t]);
+}
+
 INLINE void multiply_part(sink *out, const weight_group *group, size_t place, int part)
 {
     const codec format = out->format;
@@ -71,6 +111,16 @@ INLINE void multiply_part(sink *out, const weight_group *group, size_t place, in
             if ((i + 1) % run == 0)
                 sums[t] += end_run(format, group, part, dots[t]);
         }
+    }
+    if (steps_wait(out)) {
+        take_waiting_step(out);
+        out->waiting.sum = sums[0];
+        out->waiting.scales.scales[0] = group->scales[part];
+        if (format.scheme.offset)
+            out->waiting.scales.offset = group->offset;
+        out->waiting.input = out->inputs[0];
+        out->waiting.place = place;
+        return;
     }
     FOR_EACH_TOKEN (t, out) {
         if (is_large(format))

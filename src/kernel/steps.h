@@ -10,7 +10,7 @@ typedef struct {
     size_t block_weights, block_bytes;
 } codec;
 
-#define CODEC(name, block_weights, block_bytes) ((codec){name##_scheme, block_weights, block_bytes})
+#define CODEC(name, ...) ((codec){name##_scheme, __VA_ARGS__})
 
 /* Passed beside the codec: inside it, gcc would resolve the call too late to fold the constants. */
 typedef void (*decoder)(row_tile rows, sink *out);

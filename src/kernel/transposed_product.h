@@ -70,9 +70,9 @@ INLINE void multiply_across_directly(const product *job, codec format, decoder d
             out.ahead = next_pieces(job, &pieces);
             FOR_EACH_TOKEN (t, &out)
                 out.totals[t] = total_so_far(job, t, tile, column);
+            begin_totals(&out);
             decode_columns(decode, &out, job, tile, column);
-            FOR_EACH_TOKEN (t, &out)
-                store_floats(tile_output(job, t, tile), out.totals[t]);
+            store_totals(&out, job, tile);
         }
     }
 }
@@ -113,16 +113,5 @@ INLINE void multiply_across_few(const product *job, codec format, decoder decode
 #undef MULTIPLY
 }
 
-#define DEFINE_TRANSPOSED_PRODUCT(NAME, name, block_weights, block_bytes)                    \
-    NO_INLINE void name##_few_tokens(const product *job)                                     \
-    {                                                                                        \
-        multiply_across_few(job, CODEC(name, block_weights, block_bytes), name##_decode);    \
-    }                                                                                        \
-    NO_INLINE void name##_many_tokens(const product *job)                                    \
-    {                                                                                        \
-        multiply_across_panels(job, CODEC(name, block_weights, block_bytes), name##_decode); \
-    }                                                                                        \
-    static void name##_product(const product *job)                                           \
-    {                                                                                        \
-        (job->tokens <= DIRECT_TOKENS ? name##_few_tokens : name##_many_tokens)(job);        \
-    }
+#define DEFINE_TRANSPOSED_PRODUCT(NAME, name, ...) \
+    DEFINE_PATHS(name, CODEC(name, __VA_ARGS__), multiply_across_few, multiply_across_panels)

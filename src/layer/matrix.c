@@ -115,8 +115,9 @@ cpumoe_status cm_bind_matrix(matrix *bound, const cpumoe_context *context,
 
     const kernel_table *kernels = &context->kernels;
     const size_t index = cm_format_index(bound->is.format);
-    if (exact && (bound->is.format == CPUMOE_FP8 || bound->is.transposed))
-        return FAIL(error, CPUMOE_UNSUPPORTED, "%s can't be FP8 or transposed", name);
+    if (exact &&
+        (bound->is.format == CPUMOE_FP8 || (bound->is.transposed && index < FLOAT_FORMAT_COUNT)))
+        return FAIL(error, CPUMOE_UNSUPPORTED, "%s can't be FP8 or transposed floats", name);
     bound->kernel = index >= FLOAT_FORMAT_COUNT ? &kernels->products[index]
                     : exact                     ? &kernels->exact[index]
                     : bound->is.transposed      ? &kernels->transposed[index]
