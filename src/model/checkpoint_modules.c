@@ -258,6 +258,15 @@ static cpumoe_status add_bias(joiner *to, const module *in, size_t index, size_t
     return CPUMOE_OK;
 }
 
+/* In our float mode. Being volatile keeps the division within it. */
+static void invert(volatile float *value)
+{
+    const float_mode callers = enter_float_mode();
+
+    *value = 1 / *value;
+    leave_float_mode(callers);
+}
+
 /* ModelOpt multiplies by NVFP4's global scale, and compressed-tensors divides. */
 static cpumoe_status add_global_scale(joiner *to, const module *in, size_t index, size_t slot,
                                       cpumoe_error *error)
@@ -273,11 +282,8 @@ static cpumoe_status add_global_scale(joiner *to, const module *in, size_t index
     if (!to->scale)
         TRY(cm_allocate(to->from->model, to->place.held, sizeof(float), &to->scale, error));
     cm_read_floats(factor ? factor : divisor, index, 1, &to->scale[slot]);
-    if (!factor) {
-        const float_mode callers = enter_float_mode();
-        *(volatile float *)&to->scale[slot] = 1 / *(volatile float *)&to->scale[slot];
-        leave_float_mode(callers);
-    }
+    if (!factor)
+        invert(&to->scale[slot]);
     return CPUMOE_OK;
 }
 

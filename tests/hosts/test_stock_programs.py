@@ -116,7 +116,8 @@ def ask(port, question):
     raise TimeoutError("the server didn't start")
 
 
-def test_the_server_answers_parallel_questions_coherently(tmp_path):
+@pytest.mark.parametrize(("env", "options"), [(PLUGIN, []), (BACKEND_PATH, ["-ot", "exps=CPU"])])
+def test_the_server_answers_parallel_questions_coherently(tmp_path, env, options):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [
@@ -133,7 +134,7 @@ def test_the_server_answers_parallel_questions_coherently(tmp_path):
         "2",
     ]
     with open(tmp_path / "log", "w") as log:
-        server = subprocess.Popen(command, env=os.environ | PLUGIN, stdout=log, stderr=log)
+        server = subprocess.Popen(command + options, env=os.environ | env, stdout=log, stderr=log)
     try:
         with ThreadPoolExecutor(2) as pool:
             answers = [

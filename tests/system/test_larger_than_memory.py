@@ -4,13 +4,22 @@ import json
 import os
 import resource
 import struct
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
-from common import run_words, tool
+from common import BUILD, run_words, tool
 
 HIDDEN, WIDTH = 1024, 8192
 MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+@pytest.fixture
+def tmp_path():
+    """Not in /tmp: on a tmpfs, reading a hole takes memory for good."""
+    with tempfile.TemporaryDirectory(dir=BUILD) as folder:
+        yield Path(folder)
 
 
 def test_every_expert_of_a_model_larger_than_memory_runs(tmp_path):
@@ -61,7 +70,6 @@ def test_every_expert_of_a_model_larger_than_memory_runs(tmp_path):
         env={"CPUMOE_LOG": "info"},
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (2**28, 2**28)),
     ).stderr
-    (tmp_path / "model.safetensors").unlink()
     y = np.load(tmp_path / "y.npy")
     assert "larger than memory" in log
     assert not y[:-1].any() and y[-1] == pytest.approx(WIDTH * HIDDEN**2, 1e-4)
