@@ -1,5 +1,4 @@
-/* Times the same layer, weights and routes in cpumoe and in ggml libraries, in alternating rounds.
- */
+/* Times the same layer, weights and routes in cpumoe and in ggml libraries, in turns. */
 #include "bench/ggml_peer.h"
 #include "cli/bench/measure.h"
 #include "cli/json.h"

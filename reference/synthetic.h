@@ -31,7 +31,7 @@ void random_orders(random_source *source, uint32_t *orders, size_t count, size_t
 /* A layer with room for its matrices, and the memory that they point to. Must not be moved. */
 typedef struct {
     cpumoe_layer layer;
-    cpumoe_matrix matrices[8];
+    cpumoe_matrix matrices[9];
     size_t matrix_count;
     void *memory[64];
     size_t memory_count;

@@ -211,8 +211,7 @@ static host_registry *start(void)
 
 static bool preloaded;
 
-/* The host calls this for $GGML_BACKEND_PATH, or from ggml_backend_load. NULL is a clean refusal.
- */
+/* The host calls this for $GGML_BACKEND_PATH, or from ggml_backend_load. NULL refuses. */
 __attribute__((visibility("default"))) host_registry *ggml_backend_init(void);
 
 host_registry *ggml_backend_init(void)

@@ -48,8 +48,7 @@ INLINE void emit_scale(sink *out, floats scale)
 
 /* ---- Reading ---- */
 
-/* Planar formats, once for each block: its scales in the low bytes; or its float scale and offset.
- */
+/* Planar formats, once for each block: its scales in the low bytes, or its scale and offset. */
 INLINE words next_scale_bytes(sink *out);
 INLINE void next_float_scale(sink *out, weight_group *group);
 

@@ -7,8 +7,7 @@
 
 enum { FP8_DIRECT_TOKENS = 2 };
 
-/* Makes each E4M3's bf16 as if it were normal, a byte at a time, and corrects the subnormal ones.
- */
+/* Makes each E4M3's bf16 as if it were normal, a byte at a time, and corrects subnormals. */
 INLINE void load_fp8_quads(const uint8_t *at, size_t stride, words out[4])
 {
     static const uint8_t high_bytes[16] = {60,  61,  62,  63,  64,  65,  66,  67,

@@ -30,8 +30,7 @@ static array carve_rows(carver *from, size_t count, input_layout layout, size_t 
     return (array){carve(from, count, stride), stride, CPUMOE_F32};
 }
 
-/* A matrix with a column order gets `ordered`, with a row for each route. Others share their rows.
- */
+/* A matrix with a column order gets `ordered`, with a row for each route. Others share rows. */
 static const prepared_rows *carve_input(layer_plan *plan, carver *from, const matrix *reader,
                                         prepared_rows *ordered, size_t routes)
 {

@@ -17,8 +17,7 @@ typedef struct {
     size_t count;
 } gguf_keys;
 
-/* NULL for a type that we lack. Forks reuse the numbers above Q2_0's, and ours there aren't GGUF's.
- */
+/* NULL for a type that we lack. Above Q2_0, forks' numbers and ours have other meanings. */
 static inline const cpumoe_format_info *gguf_format(uint32_t type)
 {
     return type <= CPUMOE_Q2_0 ? cpumoe_format_describe((cpumoe_format)type) : NULL;

@@ -36,8 +36,7 @@ static inline bool has_cpu(const cpu_mask *mask, size_t cpu)
     return mask->bits[cpu / 64] >> cpu % 64 & 1;
 }
 
-/* Node n takes a matrix's rows from n times this on: pairs of tiles, and the same for every caller.
- */
+/* Node n takes a matrix's rows from n times this on: pairs of tiles, the same for every caller. */
 static inline size_t rows_per_node(size_t rows, size_t nodes)
 {
     return (rows + 32 * nodes - 1) / (32 * nodes) * 32;

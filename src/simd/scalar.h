@@ -1,5 +1,4 @@
-/* The operations of simd.h in plain C, for any CPU. Most are not inlined, to keep the code small.
- */
+/* The operations of simd.h in plain C, for any CPU. Most aren't inlined, for small code. */
 #pragma once
 
 #define LANES 4

@@ -209,11 +209,40 @@ static void one_token_of_qwen3_divides_evenly_between_64_threads(void **state)
     stop_engine(&cpu);
 }
 
+static void a_bad_planar_or_transposed_matrix_is_refused_by_name(void **state)
+{
+    const cpumoe_batch batch = make_test_batch(&fixture, 1);
+    const cpumoe_matrix *sound =
+        add_matrix(&fixture, &(random_source){1}, CPUMOE_GPTQ, 16, HIDDEN, 1, false);
+    cpumoe_matrix bad;
+
+    (void)state;
+#define REFUSED_WITH(change, status, words) \
+    bad = *sound;                           \
+    bad.change;                             \
+    assert_refused(cpumoe_linear(fixture_cpu.workspace, &bad, &batch, &last_error), status, words)
+
+    REFUSED_WITH(group_columns = 96, CPUMOE_UNSUPPORTED, "group_columns is 96");
+    REFUSED_WITH(group_columns = 16, CPUMOE_UNSUPPORTED, "from 32");
+    REFUSED_WITH(group_zeros.data = NULL, CPUMOE_BAD_ARGUMENT, "group_zeros.data");
+    REFUSED_WITH(group_scales.row_stride = 2, CPUMOE_BAD_ARGUMENT, "group_scales.row_stride is 2");
+    REFUSED_WITH(group_scale_format = CPUMOE_Q8_0, CPUMOE_BAD_ARGUMENT, "must be F32");
+    REFUSED_WITH(rows = 8, CPUMOE_UNSUPPORTED, "needs 16 or more");
+    REFUSED_WITH(format = CPUMOE_INT4, CPUMOE_UNSUPPORTED, "INT4 can't be transposed");
+    REFUSED_WITH(reserved[1] = true, CPUMOE_UNSUPPORTED, "sets a field");
+#undef REFUSED_WITH
+
+    fixture.layer.interleaved = true;
+    assert_refused(forward(&batch), CPUMOE_BAD_ARGUMENT, "and no gate");
+    assert_true(isnan(*(float *)batch.output));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         LAYER_TEST(a_bad_layer_is_refused_by_name),
         LAYER_TEST(a_bad_matrix_is_refused_by_name),
+        LAYER_TEST(a_bad_planar_or_transposed_matrix_is_refused_by_name),
         LAYER_TEST(a_bad_batch_is_refused_by_name),
         LAYER_TEST(descriptors_may_come_from_older_and_newer_headers),
         LAYER_TEST(a_warm_workspace_allocates_nothing),

@@ -315,6 +315,31 @@ static void random_shapes_formats_and_routes_match_the_reference(void **state)
     }
 }
 
+/* With one thread and few tokens, a transposed matrix has slabs of the most rows. */
+static void the_widest_slabs_match_the_reference(void **state)
+{
+    enum { SIDE = 2080, NARROW = 32, SLOTS = 5 };
+    static const int32_t ids[12 * SLOTS] = {1};
+    engine cpu = start_engine((cpumoe_options){.threads = 1});
+    random_source random = {1};
+
+    (void)state;
+    for (int wide_up = 0; wide_up < 2; wide_up++) {
+        const size_t hidden = wide_up ? NARROW : SIDE, width = wide_up ? SIDE : NARROW;
+        synthetic_layer made = {
+            .layer = {.size = sizeof made.layer, .experts = 2, .interleaved = true}};
+
+        made.layer.up = add_matrix(&made, &random, CPUMOE_GPTQ, 2 * width, hidden, 2, true);
+        made.layer.down = add_matrix(&made, &random, CPUMOE_GPTQ, hidden, width, 2, true);
+        cpumoe_batch batch = make_test_batch(&made, COUNT_OF(ids) / SLOTS);
+        batch.slots = SLOTS, batch.ids = ids, batch.weights = batch.input;
+        assert_ok(cpumoe_forward(cpu.workspace, &made.layer, &batch, &last_error));
+        assert_matches_reference(&made.layer, &batch);
+        free_synthetic_layer(&made);
+    }
+    stop_engine(&cpu);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -332,6 +357,7 @@ int main(void)
         LAYER_TEST(the_expert_product_serves_each_slot),
         LAYER_TEST(the_linear_takes_each_float_format_and_a_bias),
         cmocka_unit_test(random_shapes_formats_and_routes_match_the_reference),
+        cmocka_unit_test(the_widest_slabs_match_the_reference),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

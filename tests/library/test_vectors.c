@@ -74,8 +74,7 @@ static void the_reference_decodes_every_format_as_ggml_does(void **state)
     cpumoe_model_close(vectors);
 }
 
-/* An input of 127 quantizes with a scale of exactly 1, so a row of the identity shows each weight.
- */
+/* An input of 127 quantizes with a scale of exactly 1, so the identity shows each weight. */
 static void read_weights_through_kernels(const engine *cpu, const cpumoe_model *vectors)
 {
     static float input[COLUMNS][COLUMNS], output[COLUMNS][ROWS], wanted[COLUMNS][ROWS];
