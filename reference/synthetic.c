@@ -165,7 +165,7 @@ static void random_row(random_source *source, const cpumoe_matrix *matrix, plane
     tame_row(source, matrix, kind, row, scale);
 }
 
-/* The root mean square of the first row's weights at scale 1. */
+/* The root mean square of the first row's weights at scale 1; or 1, if they are all zero. */
 static float typical_weight(random_source *source, const cpumoe_matrix *matrix)
 {
     reference_weight *weights = reference_allocate(matrix->columns, sizeof *weights);
@@ -181,7 +181,7 @@ static float typical_weight(random_source *source, const cpumoe_matrix *matrix)
         squares += value * value;
     }
     free(weights);
-    return sqrtf(squares / (float)matrix->columns);
+    return squares > 0 ? sqrtf(squares / (float)matrix->columns) : 1;
 }
 
 void random_weights(random_source *source, const cpumoe_matrix *matrix, size_t experts)
