@@ -77,8 +77,8 @@ def test_the_man_page_has_every_option(prefix):
 
 
 def compare_abi(baseline):
-    headers = "--headers-dir2", ROOT / "include/cpumoe"
-    return execute("abidiff", *headers, baseline, BUILD / "libcpumoe.so")
+    # With --headers-dir2, abidiff 2.2 passes over a field that moved.
+    return execute("abidiff", baseline, BUILD / "libcpumoe.so")
 
 
 def test_the_abi_is_the_baselines():
