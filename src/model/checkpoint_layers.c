@@ -189,9 +189,11 @@ static cpumoe_status load_routed(checkpoint_source *from, text block, cpumoe_lay
                                             {"w1", "w3", "w2"}};
     static const char merged[] = "experts.gate_up_proj input_linear";
     const cpumoe_matrix **matrices[] = {&layer->gate, &layer->up, &layer->down};
-    module_place place = {
-        NULL, NULL, layer->experts,        layer->first_expert, layer->held_experts,
-        1,    0,    from->kind->transposed};
+    module_place place = {.experts = layer->experts,
+                          .first = layer->first_expert,
+                          .held = layer->held_experts,
+                          .parts = 1,
+                          .transposed = from->kind->transposed};
     module_name name;
 
     TRY(load_child(from, block, "experts.down_proj output_linear", place, &layer->down, error));

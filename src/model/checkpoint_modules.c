@@ -66,23 +66,18 @@ static bool has_type(const tensor *found, uint32_t type)
 
 static cpumoe_status find_spelling(const module *in, const spelling **found, cpumoe_error *error)
 {
-    const tensor *codes = find_codes(in->model, in->name);
-
-    if (!codes)
-        return FAIL(error, CPUMOE_BAD_FILE, "the weights of %s are missing", in->name);
     for (*found = spellings; *found < spellings + COUNT_OF(spellings); ++*found)
         if (has_type(find(in, (*found)->codes), (*found)->code_type) &&
             (!(*found)->scales || has_type(find(in, (*found)->scales), (*found)->scale_type)))
             return CPUMOE_OK;
+
+    const tensor *codes = find_codes(in->model, in->name);
+    if (!codes)
+        return FAIL(error, CPUMOE_BAD_FILE, "the weights of %s are missing", in->name);
     return FAIL(
         error, CPUMOE_UNSUPPORTED,
         "%.*s is %s, and its scales are missing or of a quantization that cpumoe doesn't read",
         TEXT_ARGUMENTS(codes->name), cm_type_name(codes->type));
-}
-
-static size_t values_in(const tensor *found)
-{
-    return found->shape[0] * found->shape[1] * found->shape[2] * found->shape[3];
 }
 
 /* The power of two that cuts `whole` into `groups`. */
@@ -123,7 +118,7 @@ static cpumoe_status read_shape(module *in, const spelling *spelled, cpumoe_erro
     is->group_rows = 1;
     if (has_float_scales(is->format)) {
         const tensor *scales = find(in, spelled->scales);
-        const bool per_row = values_in(scales) == is->rows && !is->transposed;
+        const bool per_row = cm_value_count(scales) == is->rows && !is->transposed;
 
         is->group_scale_format = (cpumoe_format)scales->type;
         is->group_columns = group_side(is->columns, per_row ? 1 : scales->shape[is->transposed]);
@@ -145,8 +140,8 @@ static cpumoe_status read_plane(module *in, plane_kind kind, const char *suffix,
     if (!found)
         return FAIL(error, CPUMOE_BAD_FILE, "the tensor %s%s is missing", in->name, suffix);
 
-    const size_t each = cm_type_bytes(found->type), bytes = values_in(found) * each;
-    const bool flat = values_in(found) == found->shape[0];
+    const size_t each = cm_type_bytes(found->type), bytes = cm_value_count(found) * each;
+    const bool flat = cm_value_count(found) == found->shape[0];
     if (bytes != size_multiply(in->stack, held.rows * held.row_bytes) ||
         (kind != CODES && !flat && found->shape[0] * each != held.row_bytes))
         return FAIL(error, CPUMOE_BAD_FILE,
@@ -245,9 +240,11 @@ static void add_planes(joiner *to, const module *in, size_t index, size_t slot)
 static cpumoe_status add_bias(joiner *to, const module *in, size_t index, size_t slot,
                               cpumoe_error *error)
 {
-    const tensor *bias = find(in, ".bias") ? find(in, ".bias") : find(in, "_bias");
+    const tensor *bias = find(in, ".bias");
     const size_t rows = to->matrix->rows;
 
+    if (!bias)
+        bias = find(in, "_bias");
     if (!bias)
         return CPUMOE_OK;
     TRY(cm_expect_floats(bias, in->stack * in->matrix.rows, error));
@@ -271,17 +268,18 @@ static void invert(volatile float *value)
 static cpumoe_status add_global_scale(joiner *to, const module *in, size_t index, size_t slot,
                                       cpumoe_error *error)
 {
-    const tensor *factor = find(in, ".weight_scale_2"), *divisor = find(in, ".weight_global_scale");
-
     if (in->matrix.format != CPUMOE_NVFP4_PLANAR)
         return CPUMOE_OK;
-    if (!factor && !divisor)
+
+    const tensor *factor = find(in, ".weight_scale_2");
+    const tensor *stored = factor ? factor : find(in, ".weight_global_scale");
+    if (!stored)
         return FAIL(error, CPUMOE_BAD_FILE, "%s has neither weight_scale_2 nor weight_global_scale",
                     in->name);
-    TRY(cm_expect_floats(factor ? factor : divisor, in->stack, error));
+    TRY(cm_expect_floats(stored, in->stack, error));
     if (!to->scale)
         TRY(cm_allocate(to->from->model, to->place.held, sizeof(float), &to->scale, error));
-    cm_read_floats(factor ? factor : divisor, index, 1, &to->scale[slot]);
+    cm_read_floats(stored, index, 1, &to->scale[slot]);
     if (!factor)
         invert(&to->scale[slot]);
     return CPUMOE_OK;
@@ -306,10 +304,10 @@ static cpumoe_status sort_columns(joiner *to, const module *in, size_t slot, cpu
     const tensor *groups = find(in, ".g_idx");
     const size_t words = is->columns / 8 * is->rows;
 
-    if (is->format != CPUMOE_GPTQ || (!groups && !to->order && !to->from->quantized.desc_act))
+    if (!groups && !to->order && !to->from->quantized.desc_act)
         return CPUMOE_OK;
     if (!has_type(groups, TYPE_I32) || in->stack > 1 || groups->shape[0] != is->columns ||
-        values_in(groups) != is->columns)
+        cm_value_count(groups) != is->columns)
         return FAIL(error, CPUMOE_BAD_FILE, "%s.g_idx must have an I32 for each of %zu columns",
                     in->name, is->columns);
     if (!to->order && (to->from->quantized.desc_act || !slot) &&
@@ -352,7 +350,7 @@ static cpumoe_status add_expert(joiner *to, size_t slot, cpumoe_error *error)
     add_planes(to, &in, index, slot);
     TRY(add_bias(to, &in, index, slot, error));
     TRY(add_global_scale(to, &in, index, slot, error));
-    return sort_columns(to, &in, slot, error);
+    return in.matrix.format == CPUMOE_GPTQ ? sort_columns(to, &in, slot, error) : CPUMOE_OK;
 }
 
 cpumoe_status cm_load_module(checkpoint *from, module_place place, const cpumoe_matrix **loaded,

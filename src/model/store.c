@@ -163,11 +163,15 @@ cpumoe_status cm_expect_shape(const tensor *found, size_t first, size_t second, 
     return CPUMOE_OK;
 }
 
-cpumoe_status cm_expect_floats(const tensor *found, size_t count, cpumoe_error *error)
+size_t cm_value_count(const tensor *found)
 {
     const size_t *shape = found->shape;
-    const size_t stored =
-        size_multiply(size_multiply(shape[0], shape[1]), size_multiply(shape[2], shape[3]));
+    return size_multiply(size_multiply(shape[0], shape[1]), size_multiply(shape[2], shape[3]));
+}
+
+cpumoe_status cm_expect_floats(const tensor *found, size_t count, cpumoe_error *error)
+{
+    const size_t stored = cm_value_count(found);
 
     if (!is_float_format((cpumoe_format)found->type))
         return FAIL(error, CPUMOE_UNSUPPORTED, "%.*s must be F32, F16 or BF16",

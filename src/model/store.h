@@ -92,6 +92,8 @@ const tensor *cm_find_tensor(const cpumoe_model *model, const char *format, ...)
 cpumoe_status cm_expect_shape(const tensor *found, size_t first, size_t second, size_t third,
                               cpumoe_error *error);
 
+size_t cm_value_count(const tensor *found);
+
 cpumoe_status cm_expect_floats(const tensor *found, size_t count, cpumoe_error *error);
 
 /* Converts part of a tensor of floats. */
