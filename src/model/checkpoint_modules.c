@@ -118,7 +118,9 @@ static cpumoe_status read_shape(module *in, const spelling *spelled, cpumoe_erro
     is->group_rows = 1;
     if (has_float_scales(is->format)) {
         const tensor *scales = find(in, spelled->scales);
-        const bool per_row = cm_value_count(scales) == is->rows && !is->transposed;
+        /* A list, where [rows][1] is usual. */
+        const bool per_row =
+            !is->transposed && scales->shape[0] == is->rows && cm_value_count(scales) == is->rows;
 
         is->group_scale_format = (cpumoe_format)scales->type;
         is->group_columns = group_side(is->columns, per_row ? 1 : scales->shape[is->transposed]);

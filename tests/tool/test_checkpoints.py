@@ -68,6 +68,12 @@ def test_each_format_matches_float64_and_has_the_same_bytes_everywhere(tmp_path,
         )
 
 
+def test_block_scales_as_many_as_the_rows_are_not_taken_for_one_a_row(tmp_path):
+    layer = Layer(hidden=256, width=128 * 128, experts=1, top_k=1)
+    folder, x = write_layer(tmp_path / "model", layer, "fp8"), layer.tokens(2)
+    assert relative_error(run_layer(folder, x), layer(x)) < 0.005
+
+
 def test_gpt_oss_in_floats_is_read_transposed(tmp_path):
     layer = layer_for("mxfp4", hidden=72, width=20)
     assert (
