@@ -6,6 +6,7 @@ project(cpumoe VERSION ${version} LANGUAGES C
   DESCRIPTION "Mixture-of-Experts layers on the CPU")
 
 option(CPUMOE_TESTS "Build the C tests, which need cmocka" OFF)
+option(CPUMOE_NATIVE "Build only the rungs that this CPU uses: a quicker build, for it alone" OFF)
 option(CPUMOE_WERROR "Treat warnings as errors" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -40,7 +41,7 @@ endif()
 # ---- The library ----
 
 add_library(cpumoe_internal INTERFACE)
-target_include_directories(cpumoe_internal INTERFACE include src)
+target_include_directories(cpumoe_internal INTERFACE include src ${PROJECT_BINARY_DIR}/generated)
 include(cmake/rungs.cmake)
 
 # A file whose name ends in a system's is for that system alone.
@@ -66,7 +67,7 @@ add_library(cpumoe_shared SHARED $<TARGET_OBJECTS:exported_core> ${rung_objects}
 set_target_properties(cpumoe_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 foreach(library cpumoe_shared cpumoe_static)
-  target_include_directories(${library} PRIVATE src PUBLIC
+  target_include_directories(${library} PRIVATE src ${PROJECT_BINARY_DIR}/generated PUBLIC
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   target_link_libraries(${library} PRIVATE Threads::Threads)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME cpumoe)

@@ -1,5 +1,14 @@
 # Each rung's compiler flags and units. A unit is one file of src/kernel/units, compiled once for
-# each rung that lists it; src/dispatch/ladder.c must list the same. No other code gets these flags.
+# each rung that lists it. No other code gets these flags.
+#
+# With CPUMOE_NATIVE, a rung is built only if the compiler defines its WHEN macro for this CPU, and
+# not its UNLESS macro, which announces a rung that replaces every one of its units.
+
+if(CPUMOE_NATIVE)
+  execute_process(COMMAND ${CMAKE_C_COMPILER} -march=native -dM -E -x c -
+    INPUT_FILE /dev/null OUTPUT_VARIABLE native_macros
+    COMMAND_ERROR_IS_FATAL ANY)
+endif()
 
 set(better_dot small large grid planar probes)
 set(everything ${better_dot} floats rows quantize)
@@ -11,11 +20,18 @@ string(CONCAT decoders ${decoders})
 file(CONFIGURE OUTPUT generated/decoders.h CONTENT "${decoders}")
 
 function(add_rung name)
-  cmake_parse_arguments(PARSE_ARGV 1 rung "" "HEADER" "FLAGS;UNITS")
+  cmake_parse_arguments(PARSE_ARGV 1 rung "" "HEADER;WHEN;UNLESS" "FLAGS;UNITS")
+  if(CPUMOE_NATIVE AND rung_WHEN AND
+      (NOT native_macros MATCHES " ${rung_WHEN} " OR native_macros MATCHES " ${rung_UNLESS} "))
+    return()
+  endif()
+  list(TRANSFORM rung_UNITS REPLACE "(.+)" "UNIT(\\1, ${name})\n" OUTPUT_VARIABLE lines)
+  string(CONCAT built_units "${built_units}" ${lines})
+  set(built_units "${built_units}" PARENT_SCOPE)
+
   list(TRANSFORM rung_UNITS REPLACE "(.+)" "src/kernel/units/\\1.c")
   add_library(rung_${name} OBJECT ${rung_UNITS})
   target_link_libraries(rung_${name} PRIVATE cpumoe_internal)
-  target_include_directories(rung_${name} PRIVATE ${PROJECT_BINARY_DIR}/generated)
   target_compile_definitions(rung_${name} PRIVATE RUNG=${name} SIMD_HEADER="simd/${rung_HEADER}.h")
   # Kernels exist only as optimised code, and their debug information would be most of the library.
   target_compile_options(rung_${name} PRIVATE ${rung_FLAGS} -O2 -g0)
@@ -31,18 +47,23 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(avx512vbmi ${avx512vnni} -mavx512vbmi)
   set(avx512bf16 ${avx512vbmi} -mavx512bf16)
 
-  add_rung(ssse3 HEADER ssse3 UNITS ${everything} FLAGS -mssse3)
-  add_rung(avx HEADER ssse3 UNITS ${everything} FLAGS -mavx)
-  add_rung(avx2 HEADER avx2 UNITS ${everything} FLAGS ${avx2})
-  add_rung(avxvnni HEADER avx2 UNITS ${better_dot} FLAGS ${avx2} -mavxvnni)
-  add_rung(avx512 HEADER avx512 UNITS ${everything} FLAGS ${avx512})
-  add_rung(avx512vnni HEADER avx512 UNITS ${better_dot} FLAGS ${avx512vnni})
-  add_rung(avx512vbmi HEADER avx512 UNITS grid FLAGS ${avx512vbmi})
-  add_rung(avx512bf16 HEADER avx512 UNITS bfloats probes FLAGS ${avx512bf16})
+  add_rung(ssse3 HEADER ssse3 UNITS ${everything} FLAGS -mssse3 WHEN __SSSE3__ UNLESS __AVX__)
+  add_rung(avx HEADER ssse3 UNITS ${everything} FLAGS -mavx WHEN __AVX__ UNLESS __AVX2__)
+  add_rung(avx2 HEADER avx2 UNITS ${everything} FLAGS ${avx2} WHEN __AVX2__ UNLESS __AVX512VL__)
+  add_rung(avxvnni HEADER avx2 UNITS ${better_dot} FLAGS ${avx2} -mavxvnni
+    WHEN __AVXVNNI__ UNLESS __AVX512VL__)
+  add_rung(avx512 HEADER avx512 UNITS ${everything} FLAGS ${avx512} WHEN __AVX512VL__)
+  add_rung(avx512vnni HEADER avx512 UNITS ${better_dot} FLAGS ${avx512vnni} WHEN __AVX512VNNI__)
+  add_rung(avx512vbmi HEADER avx512 UNITS grid FLAGS ${avx512vbmi} WHEN __AVX512VBMI__)
+  add_rung(avx512bf16 HEADER avx512 UNITS bfloats probes FLAGS ${avx512bf16} WHEN __AVX512BF16__)
   # Tile instructions are inline assembly, and need no flag.
-  add_rung(amx HEADER avx512 UNITS amx_quantized amx_floats amx_probes FLAGS ${avx512bf16})
+  add_rung(amx HEADER avx512 UNITS amx_quantized amx_floats amx_probes FLAGS ${avx512bf16}
+    WHEN __AMX_INT8__)
 else()
   add_rung(neon HEADER neon UNITS ${everything} FLAGS -march=armv8-a)
   # Assemblers accept sdot only from Armv8.2 on, which every CPU that has it implements.
   add_rung(dotprod HEADER neon UNITS ${better_dot} FLAGS -march=armv8.2-a+dotprod)
 endif()
+
+# For src/dispatch/ladder.c.
+file(CONFIGURE OUTPUT generated/built_units.h CONTENT "${built_units}")

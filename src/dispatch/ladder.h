@@ -4,6 +4,12 @@
 #include "cpu/features.h"
 #include "kernel/rungs.h"
 
+/* A build with CPUMOE_NATIVE lacks the rungs that its CPU has no use for. */
+bool cm_is_built(rung which);
+
+/* The rung itself, or else the highest built one that it builds on. */
+rung cm_nearest_built(rung which);
+
 const char *cm_rung_name(rung which);
 
 /* In any letter case. RUNG_COUNT if there is none. */

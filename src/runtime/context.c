@@ -31,7 +31,9 @@ static bool can_run(rung which, cpu_features cpu, char why[128])
         snprintf(why, 128, "needs %s, %s", cm_feature_name(feature),
                  cpu.unsaved >> feature & 1 ? "whose registers the operating system doesn't save"
                                             : "which this CPU lacks");
-    return feature == FEATURE_COUNT;
+    else if (!cm_is_built(which))
+        snprintf(why, 128, "is not in this build, which was made with CPUMOE_NATIVE");
+    return feature == FEATURE_COUNT && cm_is_built(which);
 }
 
 static cpumoe_status force_rung(cpumoe_context *context, const char *name, const char *source,
@@ -54,7 +56,7 @@ static cpumoe_status force_rung(cpumoe_context *context, const char *name, const
 
 static rung try_amx(cpumoe_context *context, cpu_features cpu)
 {
-    const rung amx = cm_find_rung("amx"), fallback = cm_best_rung(cpu.usable);
+    const rung amx = cm_find_rung("amx"), fallback = cm_nearest_built(cm_best_rung(cpu.usable));
     char why[128] = "is for x86 alone";
 
     if (amx != RUNG_COUNT && can_run(amx, cpu, why)) {
@@ -77,7 +79,7 @@ static rung try_amx(cpumoe_context *context, cpu_features cpu)
 
 static rung best_rung(cpumoe_context *context, cpu_features cpu)
 {
-    const rung best = cm_best_rung(cpu.usable);
+    const rung best = cm_nearest_built(cm_best_rung(cpu.usable));
     char why[128] = "is off until CPUMOE_AMX=1 asks for it";
 
     if (best + 1 == RUNG_COUNT) {

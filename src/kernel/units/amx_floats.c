@@ -149,14 +149,10 @@ static void f16_product(const product *job)
     tile_product(job, true);
 }
 
-INSTALLER(amx_bfloats)
+INSTALLER(amx_floats)
 {
     table->products[FORMAT_BF16] =
         (product_kernel){bf16_product, {.kind = INPUT_BF16}, TILE_ROWS, THIS_RUNG, 0};
-}
-
-INSTALLER(amx_halves)
-{
     table->products[FORMAT_F16] =
         (product_kernel){f16_product, {.kind = INPUT_F16}, TILE_ROWS, THIS_RUNG, 0};
 }
