@@ -22,7 +22,7 @@ def calls(monkeypatch):
     """Each result of our experts."""
     seen, run = [], _operators.experts
     monkeypatch.setattr(_operators, "experts", lambda *given: seen.append(run(*given)) or seen[-1])
-    cpumoe.transformers._reported.clear()
+    cpumoe._experts_hook._reported.clear()
     return seen
 
 
