@@ -11,7 +11,10 @@ void *reference_allocate(size_t count, size_t each)
     void *memory = calloc(count ? count : 1, each);
 
     if (!memory) {
-        fprintf(stderr, "cpumoe: no memory for %zu items of %zu bytes\n", count, each);
+        fprintf(stderr,
+                "cpumoe: out of memory: the system refused another %.0f MB. Free some, raise "
+                "this process's limit, or ask for fewer tokens or experts\n",
+                ceil((double)count * (double)each / 1e6));
         exit(1);
     }
     return memory;

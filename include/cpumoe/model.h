@@ -30,13 +30,15 @@ typedef struct cpumoe_model_info {
     size_t layers; /* dense ones included */
     size_t files;
     size_t file_bytes;
+    const char *path; /* as given, or where a name on the hub was found */
 } cpumoe_model_info;
 
 typedef struct cpumoe_model cpumoe_model;
 
 /* Maps a GGUF file, a split one by any of its parts, or a Hugging Face folder of safetensors files.
- * The path is UTF-8 on Windows. The files must not shrink while the model is open. `options` may be
- * NULL. Errors: CPUMOE_SYSTEM_ERROR if a file can't be opened, CPUMOE_BAD_FILE, CPUMOE_UNSUPPORTED
+ * "OWNER/NAME", or "OWNER/NAME:Q4_K_M" for GGUF, is looked up in the Hugging Face cache. The path
+ * is UTF-8 on Windows. The files must not shrink while the model is open. `options` may be NULL.
+ * Errors: CPUMOE_SYSTEM_ERROR if a file can't be opened, CPUMOE_BAD_FILE, CPUMOE_UNSUPPORTED
  * for an unknown architecture or quantization or a file past our limits, CPUMOE_OUT_OF_MEMORY. */
 CPUMOE_API cpumoe_status cpumoe_model_open(const char *path, const cpumoe_model_options *options,
                                            cpumoe_model **model, cpumoe_error *error);

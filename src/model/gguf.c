@@ -65,16 +65,18 @@ static cpumoe_status skip_values(cursor *at, uint32_t type, size_t count, int de
     if (type >= VALUE_TYPES)
         return FAIL(error, CPUMOE_BAD_FILE, "the header is damaged: a value of unknown type %u",
                     type);
+    if (depth > DEEPEST_ARRAY)
+        return FAIL(error, CPUMOE_UNSUPPORTED, "the header's arrays nest past the limit of %d deep",
+                    DEEPEST_ARRAY);
     if (value_bytes[type]) {
         take(at, size_multiply(count, value_bytes[type]));
         return check_whole(at, error);
     }
     at->cut |= count > at->file.size / 8;
     at->strings += count;
-    if (!at->cut && (at->strings > MOST_STRINGS || depth > DEEPEST_ARRAY))
+    if (!at->cut && at->strings > MOST_STRINGS)
         return FAIL(error, CPUMOE_UNSUPPORTED,
-                    "the header is past the limit of %d strings, or of arrays %d deep",
-                    MOST_STRINGS, DEEPEST_ARRAY);
+                    "the header is past the limit of %d strings and nested arrays", MOST_STRINGS);
     for (size_t i = 0; i < count && !at->cut; i++) {
         if (type == STRING) {
             take_text(at);
@@ -116,7 +118,8 @@ cpumoe_status cm_gguf_number(gguf_keys keys, const char *name, size_t index, dou
     if (!key)
         return CPUMOE_OK;
     if (!value_bytes[key->type])
-        return FAIL(error, CPUMOE_BAD_FILE, "the key %s is not a number", name);
+        return FAIL(error, CPUMOE_BAD_FILE, "the key %s is stored as %s; expected a number", name,
+                    key->type == STRING ? "a string" : "nested arrays");
     if (key->is_array && index >= key->count)
         return FAIL(error, CPUMOE_BAD_FILE, "the key %s has %zu values, and none for layer %zu",
                     name, key->count, index);

@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "model/checkpoint.h"
 #include "model/gguf.h"
+#include "model/hub.h"
 #include "model/placement.h"
 
 #include <stdio.h>
@@ -50,19 +51,34 @@ static cpumoe_status open_files(cpumoe_model *model, const char *path, cpumoe_er
     return open_folder(model, folder, error);
 }
 
+/* Sets `info.path`. A file or folder of that name wins over the hub's cache. */
+static cpumoe_status locate(cpumoe_model *model, const char *given, cpumoe_error *error)
+{
+    char *path;
+
+    TRY(cm_allocate(model, LONGEST_PATH, 1, &path, error));
+    model->info.path = path;
+    if (cm_kind_of_file(given) == NO_FILE && cm_is_hub_name(given))
+        return cm_find_in_hub_cache(given, path, error);
+    snprintf(path, LONGEST_PATH, "%s", given);
+    return CPUMOE_OK;
+}
+
 static cpumoe_status fill_model(cpumoe_model *model, const char *path,
                                 const cpumoe_model_options *options, cpumoe_error *error)
 {
     topology machine = {0};
 
     if (strlen(path) >= LONGEST_PATH)
-        return FAIL(error, CPUMOE_BAD_ARGUMENT, "the path is longer than %d bytes", LONGEST_PATH);
+        return FAIL(error, CPUMOE_BAD_ARGUMENT, "the path is longer than %d bytes",
+                    LONGEST_PATH - 1);
     if (options)
         TRY(cm_read_descriptor(&model->options, sizeof model->options, options, "options", error));
     TRY(cm_check_reserved(model->options.reserved, sizeof model->options.reserved, "options",
                           error));
     TRY(cm_open_log(&model->log, model->options.log, model->options.log_user, error));
-    TRY(open_files(model, path, error));
+    TRY(locate(model, path, error));
+    TRY(open_files(model, model->info.path, error));
     if (model->options.numa)
         cm_detect_topology(&machine);
     return cm_place_experts(model, &machine, error);

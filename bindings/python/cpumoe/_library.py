@@ -131,7 +131,7 @@ class ModelOptions(Descriptor):
 
 
 class ModelInfo(ctypes.Structure):
-    _fields_ = _fields((c_char_p, "architecture"), (c_size_t, "layers files file_bytes"))
+    _fields_ = _fields((c_char_p, "architecture"), (c_size_t, "layers files file_bytes"), (c_char_p, "path"))
 
 
 # No function has `argtypes`, which would double the cost of a call: pass ctypes objects.
