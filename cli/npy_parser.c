@@ -17,8 +17,9 @@ typedef struct {
     char kind; /* 'f', 'i' or 'u' */
     size_t item_bytes;
     bool big_endian, column_major;
-    size_t dimensions, rows, columns;
+    npy_shape shape;
     size_t data_offset;
+    size_t length; /* of the file, as far as the bytes so far tell */
 } npy_header;
 
 PRINTF_LIKE(2) static bool refuse(cpumoe_error *error, const char *format, ...)
@@ -53,24 +54,24 @@ static bool parse_type(const char *descr, npy_header *header, cpumoe_error *erro
     return true;
 }
 
-static bool parse_shape(const char *tuple, npy_header *header, cpumoe_error *error)
+static bool parse_shape(const char *tuple, npy_shape *shape, cpumoe_error *error)
 {
-    header->rows = header->columns = 1;
+    shape->rows = shape->columns = 1;
     if (*tuple++ != '(')
         return refuse(error, "its header has no shape");
     while (*(tuple += strspn(tuple, " ,L")) >= '0' && *tuple <= '9') {
         char *end;
-        header->rows = header->columns;
-        header->columns = strtoull(tuple, &end, 10);
-        header->dimensions++;
+
+        if (shape->axes == MOST_AXES)
+            return refuse(error, "its shape is past the limit of %d dimensions", MOST_AXES);
+        shape->rows = size_multiply(shape->rows, shape->columns);
+        shape->columns = shape->sides[shape->axes++] = strtoull(tuple, &end, 10);
         tuple = end;
     }
     if (*tuple != ')')
         return refuse(error, "the shape in its header is damaged");
-    if (header->dimensions < 1 || header->dimensions > 2)
-        return refuse(
-            error, "its shape has %zu dimensions; expected a row for each token, or a single row",
-            header->dimensions);
+    if (!shape->axes)
+        return refuse(error, "it is a single number; expected a row for each token");
     return true;
 }
 
@@ -80,7 +81,7 @@ static bool parse_header(const uint8_t *bytes, size_t length, npy_header *header
     static char dictionary[LONGEST_HEADER];
     uint32_t dictionary_bytes = 0;
 
-    *header = (npy_header){0};
+    *header = (npy_header){.length = 12};
     if (length >= 4 && memcmp(bytes, "PK", 2) == 0)
         return refuse(error, "this is a .npz or zip archive; save one array with numpy.save");
     if (length < 12 || memcmp(bytes, "\x93NUMPY", 6) != 0)
@@ -93,7 +94,8 @@ static bool parse_header(const uint8_t *bytes, size_t length, npy_header *header
     header->data_offset = start + dictionary_bytes;
     if (header->data_offset > LONGEST_HEADER)
         return refuse(error, "its header is past the limit of %d bytes", LONGEST_HEADER);
-    if (header->data_offset > length)
+    header->length = header->data_offset;
+    if (header->length > length)
         return refuse(error, "the file is cut short in its header");
     memcpy(dictionary, bytes + start, dictionary_bytes);
     dictionary[dictionary_bytes] = '\0';
@@ -103,16 +105,25 @@ static bool parse_header(const uint8_t *bytes, size_t length, npy_header *header
     if (!header->column_major && strncmp(order, "False", 5) != 0)
         return refuse(error, "its header has no fortran_order");
     if (!parse_type(value_of(dictionary, "descr"), header, error) ||
-        !parse_shape(value_of(dictionary, "shape"), header, error))
+        !parse_shape(value_of(dictionary, "shape"), &header->shape, error))
         return false;
 
-    const size_t end =
+    const npy_shape *shape = &header->shape;
+    header->length =
         size_add(header->data_offset,
-                 size_multiply(size_multiply(header->rows, header->columns), header->item_bytes));
-    if (end > length)
+                 size_multiply(size_multiply(shape->rows, shape->columns), header->item_bytes));
+    if (header->length > length)
         return refuse(error, "the file is cut short: %zu x %zu values don't fit in its %zu bytes",
-                      header->rows, header->columns, length);
+                      shape->rows, shape->columns, length);
     return true;
+}
+
+size_t npy_length(const uint8_t *bytes, size_t length)
+{
+    npy_header header;
+
+    parse_header(bytes, length, &header, &(cpumoe_error){0});
+    return header.length;
 }
 
 /* One item, in this machine's byte order. Integers are extended to 64 bits. */
@@ -134,11 +145,21 @@ static npy_item load_item(const npy_header *header, const uint8_t *stored)
     return item;
 }
 
+/* From a place in Fortran's order, where the first axis runs fastest, to the place in C's. */
+static size_t row_major_index(const npy_shape *shape, size_t index)
+{
+    size_t place = 0;
+
+    for (size_t axis = 0; axis < shape->axes; index /= shape->sides[axis++])
+        place = place * shape->sides[axis] + index % shape->sides[axis];
+    return place;
+}
+
 static bool store_item(const npy_header *header, size_t index, npy_item item, void *values,
                        cpumoe_error *error)
 {
     if (header->column_major)
-        index = index % header->rows * header->columns + index / header->rows;
+        index = row_major_index(&header->shape, index);
     if (header->kind == 'f') {
         ((float *)values)[index] =
             header->item_bytes == 8
@@ -148,7 +169,7 @@ static bool store_item(const npy_header *header, size_t index, npy_item item, vo
     }
     if (item.integer < (header->kind == 'u' ? 0 : INT32_MIN) || item.integer > INT32_MAX)
         return refuse(error, "token %zu has the id %lld, which is out of range",
-                      index / header->columns, (long long)item.integer);
+                      index / header->shape.columns, (long long)item.integer);
     ((int32_t *)values)[index] = (int32_t)item.integer;
     return true;
 }
@@ -160,9 +181,8 @@ bool parse_npy(const uint8_t *bytes, size_t length, npy_array *array, cpumoe_err
     if (!parse_header(bytes, length, &header, error))
         return false;
 
-    const size_t count = header.rows * header.columns;
-    *array =
-        (npy_array){header.rows, header.columns, header.kind == 'f', reference_allocate(count, 4)};
+    const size_t count = header.shape.rows * header.shape.columns;
+    *array = (npy_array){header.shape, header.kind == 'f', reference_allocate(count, 4)};
     bytes += header.data_offset;
     for (size_t i = 0; i < count; i++, bytes += header.item_bytes) {
         if (!store_item(&header, i, load_item(&header, bytes), array->values, error)) {

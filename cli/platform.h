@@ -9,17 +9,6 @@
 
 enum { LONGEST_TOOL_PATH = 4096 };
 
-/* Writes a file under another name, which replaces the real one only when all went well. */
-typedef struct {
-    FILE *file;
-    char path[LONGEST_TOOL_PATH],
-        temporary[LONGEST_TOOL_PATH + 64]; /* no temporary for a device or a pipe */
-} replacement;
-
-/* On failure these set errno, and leave nothing behind. */
-bool begin_replacement(const char *path, replacement *self);
-bool end_replacement(replacement *self);
-
 /* Memory that ends, or else begins, at a page which faults. */
 typedef struct {
     uint8_t *data;

@@ -5,52 +5,11 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
-
-bool begin_replacement(const char *path, replacement *self)
-{
-    struct stat old;
-    const bool exists = stat(path, &old) == 0;
-
-    signal(SIGXFSZ, SIG_IGN); /* so that a limit on file size is an error, and we clean up */
-    self->temporary[0] = '\0';
-    if (exists && !S_ISREG(old.st_mode)) {
-        self->file = fopen(path, "wb");
-        return self->file != NULL;
-    }
-    /* A symbolic link stays, and its target is replaced. */
-    if (!exists || !realpath(path, self->path))
-        snprintf(self->path, sizeof self->path, "%s", path);
-    if (exists && access(path, W_OK) != 0)
-        return false;
-    snprintf(self->temporary, sizeof self->temporary, "%s.%ld.part", self->path, (long)getpid());
-    self->file = fopen(self->temporary, "wbx");
-    if (self->file && exists)
-        fchmod(fileno(self->file), old.st_mode & 0777);
-    return self->file != NULL;
-}
-
-bool end_replacement(replacement *self)
-{
-    const bool in_place = !self->temporary[0];
-    bool whole = fflush(self->file) == 0 && !ferror(self->file) &&
-                 (in_place || fsync(fileno(self->file)) == 0);
-
-    whole &= fclose(self->file) == 0;
-    if (in_place || (whole && rename(self->temporary, self->path) == 0))
-        return whole;
-
-    const int cause = errno;
-    remove(self->temporary);
-    errno = cause;
-    return false;
-}
 
 guarded_memory allocate_guarded(size_t bytes, bool guard_the_end)
 {

@@ -4,38 +4,9 @@
 #include "base/sizes.h"
 #include "cli/tool.h"
 
-#include <errno.h>
-#include <io.h>
 #include <windows.h>
 
 #include <psapi.h>
-
-bool begin_replacement(const char *path, replacement *self)
-{
-    enum { MAY_WRITE = 2 };
-
-    if (_access(path, MAY_WRITE) != 0 && errno != ENOENT)
-        return false;
-    snprintf(self->path, sizeof self->path, "%s", path);
-    snprintf(self->temporary, sizeof self->temporary, "%s.%lu.part", self->path,
-             GetCurrentProcessId());
-    self->file = fopen(self->temporary, "wb");
-    return self->file != NULL;
-}
-
-bool end_replacement(replacement *self)
-{
-    bool whole = fflush(self->file) == 0 && !ferror(self->file) && _commit(fileno(self->file)) == 0;
-
-    whole &= fclose(self->file) == 0;
-    if (whole && MoveFileExA(self->temporary, self->path, MOVEFILE_REPLACE_EXISTING))
-        return true;
-
-    const int cause = whole ? EACCES : errno;
-    remove(self->temporary);
-    errno = cause;
-    return false;
-}
 
 guarded_memory allocate_guarded(size_t bytes, bool guard_the_end)
 {

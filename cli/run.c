@@ -1,3 +1,4 @@
+#include "cli/files.h"
 #include "cli/npy.h"
 #include "cli/tool.h"
 
@@ -6,14 +7,15 @@
 static const char help[] =
     "Usage: cpumoe run MODEL --layer N --input x.npy --output y.npy [OPTIONS]\n"
     "\n"
-    "Computes one MoE layer. MODEL is a GGUF file, any part of a split one, or a Hugging Face\n"
-    "folder.\n"
+    "Computes one MoE layer. MODEL is a GGUF file, any part of a split one, a Hugging Face\n"
+    "folder, or the name of a model in its cache. A FILE may be a pipe, or - for standard input\n"
+    "or output.\n"
     "\n"
     "  --layer N        counted from 0\n"
-    "  --input FILE     [tokens, hidden] or a single row: float16, float32 or float64\n"
-    "  --output FILE    gets [tokens, hidden] float32\n"
-    "  --ids FILE       with --weights, routes in place of the router's: [tokens, slots]\n"
-    "  --weights FILE   integers, where -1 skips a slot, and floats\n"
+    "  --input FILE     [..., tokens, hidden] or a single row: float16, float32 or float64\n"
+    "  --output FILE    gets float32 in the same shape\n"
+    "  --ids FILE       with --weights, routes in place of the router's: [..., tokens, slots]\n"
+    "  --weights FILE   integers, where -1 skips a slot, and floats, which are used as they are\n"
     "  --isa NAME       force a rung; `cpumoe info` lists them\n"
     "  --threads N      default: the physical cores that this process may use\n"
     "\n"
@@ -22,15 +24,15 @@ static const char help[] =
 
 static void read_routes(const char *ids_path, const char *weights_path, cpumoe_batch *batch)
 {
-    npy_array ids = read_npy_ids(ids_path), weights = read_npy_floats(weights_path);
+    const npy_array ids = read_npy_ids(ids_path), weights = read_npy_floats(weights_path);
 
-    if (ids.rows != batch->tokens || !ids.columns)
+    if (ids.shape.rows != batch->tokens || !ids.shape.columns)
         fail("%s: its shape is %zu x %zu; expected a row of ids for each of the %zu tokens",
-             ids_path, ids.rows, ids.columns, batch->tokens);
-    if (weights.rows != ids.rows || weights.columns != ids.columns)
+             ids_path, ids.shape.rows, ids.shape.columns, batch->tokens);
+    if (weights.shape.rows != ids.shape.rows || weights.shape.columns != ids.shape.columns)
         fail("%s: its shape is %zu x %zu; expected %zu x %zu, like the ids", weights_path,
-             weights.rows, weights.columns, ids.rows, ids.columns);
-    batch->slots = ids.columns;
+             weights.shape.rows, weights.shape.columns, ids.shape.rows, ids.shape.columns);
+    batch->slots = ids.shape.columns;
     batch->ids = ids.values;
     batch->weights = weights.values;
 }
@@ -67,22 +69,24 @@ int run_command(int count, char **words)
              "--weights",
              number);
 
+    check_output(output, (const char *[]){input, ids, weights, NULL});
+
     npy_array x = read_npy_floats(input);
-    if (x.columns != layer->up->columns)
-        fail("%s: rows of %zu; expected %zu, the model's hidden size", input, x.columns,
+    if (x.shape.columns != layer->up->columns)
+        fail("%s: rows of %zu; expected %zu, the model's hidden size", input, x.shape.columns,
              layer->up->columns);
 
     cpumoe_batch batch = {
-        .size = sizeof batch, .tokens = x.rows, .input = x.values, .output = x.values};
+        .size = sizeof batch, .tokens = x.shape.rows, .input = x.values, .output = x.values};
     if (ids)
         read_routes(ids, weights, &batch);
     require(cpumoe_forward(cpu.workspace, layer, &batch, &last_error));
-    write_npy(output, x.values, x.rows, x.columns);
+    stop_engine(&cpu);
+    write_npy(output, x.values, &x.shape);
 
     free(x.values);
     free((void *)batch.ids);
     free((void *)batch.weights);
     cpumoe_model_close(model);
-    stop_engine(&cpu);
     return 0;
 }

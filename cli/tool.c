@@ -7,8 +7,40 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 cpumoe_error last_error;
+
+static bool progress_shown;
+
+void clear_progress(void)
+{
+    if (progress_shown)
+        fputs("\r\033[K", stderr);
+    progress_shown = false;
+}
+
+void show_progress(const char *format, ...)
+{
+    va_list arguments;
+
+    clear_progress();
+    progress_shown = isatty(fileno(stderr));
+    va_start(arguments, format);
+    if (progress_shown)
+        vfprintf(stderr, format, arguments);
+    va_end(arguments);
+}
+
+void append(char *buffer, size_t size, const char *format, ...)
+{
+    const size_t used = strlen(buffer);
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(buffer + used, size - used, format, arguments);
+    va_end(arguments);
+}
 
 static void report(const char *prefix, const char *format, va_list arguments)
 {
@@ -17,6 +49,7 @@ static void report(const char *prefix, const char *format, va_list arguments)
     vsnprintf(line, sizeof line, format, arguments);
     make_printable(line);
     fflush(stdout);
+    clear_progress();
     fprintf(stderr, "cpumoe: %s%s\n", prefix, line);
 }
 
@@ -51,14 +84,26 @@ void require(cpumoe_status status)
         fail("%s", last_error.message);
 }
 
+/* Whether the word, up to any "=", is this option's name or llama.cpp's short form of it. */
+static bool names_option(const char *word, const char *name)
+{
+    static const char *const short_forms[][2] = {
+        {"-m", "--model"}, {"-t", "--threads"}, {"-c", "--context"}};
+    const size_t length = strcspn(word, "=");
+
+    for (size_t i = 0; i < COUNT_OF(short_forms); i++)
+        if (length == 2 && strncmp(word, short_forms[i][0], 2) == 0)
+            return strcmp(name, short_forms[i][1]) == 0;
+    return strlen(name) == length && strncmp(name, word, length) == 0;
+}
+
 /* Returns how many of the following words it used. */
 static int take_option(const char *command, const option *options, const char *word,
                        const char *next)
 {
     const size_t length = strcspn(word, "=");
 
-    while (options->name &&
-           (strlen(options->name) != length || strncmp(options->name, word, length) != 0))
+    while (options->name && !names_option(word, options->name))
         options++;
     if (!options->name)
         fail_usage("unknown option %.*s; see `cpumoe %s --help`", (int)length, word, command);
@@ -77,6 +122,8 @@ static int take_option(const char *command, const option *options, const char *w
 void parse_options(int count, char **words, const option *options, const char **operand,
                    const char *help)
 {
+    const option model[] = {{"--model", operand, NULL}, {0}};
+
     for (int i = 1; i < count; i++) {
         if (strcmp(words[i], "--help") == 0 || strcmp(words[i], "-h") == 0) {
             fputs(help, stdout);
@@ -84,7 +131,9 @@ void parse_options(int count, char **words, const option *options, const char **
         }
     }
     for (int i = 1; i < count; i++) {
-        if (words[i][0] == '-' && words[i][1])
+        if (operand && !*operand && names_option(words[i], model[0].name))
+            i += take_option(words[0], model, words[i], words[i + 1]);
+        else if (words[i][0] == '-' && words[i][1] && !names_option(words[i], model[0].name))
             i += take_option(words[0], options, words[i], words[i + 1]);
         else if (operand && !*operand)
             *operand = words[i];
@@ -126,6 +175,7 @@ void parse_list(const char *name, const char *list, void (*take)(const char *ite
 static void print_log(void *user, cpumoe_log_level level, const char *message)
 {
     (void)user;
+    clear_progress();
     fprintf(stderr, "cpumoe: %s%s\n", level == CPUMOE_LOG_WARNING ? "warning: " : "", message);
 }
 

@@ -21,6 +21,13 @@ void warn(const char *format, ...) PRINTF_LIKE(1);
 extern cpumoe_error last_error;
 void require(cpumoe_status status);
 
+/* Adds to the string in `buffer`, as far as it has room. */
+void append(char *buffer, size_t size, const char *format, ...) PRINTF_LIKE(3);
+
+/* Replaces the line of progress on stderr, if that is a terminal. A message clears it. */
+void show_progress(const char *format, ...) PRINTF_LIKE(1);
+void clear_progress(void);
+
 /* A flag has no `value`. */
 typedef struct {
     const char *name;
@@ -29,7 +36,8 @@ typedef struct {
 } option;
 
 /* Parses "--name value" and "--name=value", up to an option with no name. `operand`, unless NULL,
- * takes the one word that is no option. --help prints `help` and exits. */
+ * takes the model: the one word that is no option, or the value of --model. -m, -t and -c stand for
+ * --model, --threads and --context. --help prints `help` and exits. */
 void parse_options(int count, char **words, const option *options, const char **operand,
                    const char *help);
 

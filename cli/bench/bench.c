@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
 static const char help[] =
     "Usage: cpumoe bench [MODEL | --preset NAME --dtype LIST] [OPTIONS]\n"
@@ -169,19 +168,10 @@ static bool set_up(bench *self, int count, char **words)
 
 /* ---- Running ---- */
 
-static void clear_progress(void)
+static void show_case(const bench *self, const char *dtype, size_t tokens)
 {
-    if (isatty(fileno(stderr)))
-        fputs("\r\033[K", stderr);
-}
-
-static void show_progress(const bench *self, const char *dtype, size_t tokens)
-{
-    clear_progress();
-    if (isatty(fileno(stderr)))
-        fprintf(stderr, "[%zu/%zu] %s, batch %zu",
-                self->report.row_count / self->contender_count + 1,
-                self->formats.count * self->batches.count, dtype, tokens);
+    show_progress("[%zu/%zu] %s, batch %zu", self->report.row_count / self->contender_count + 1,
+                  self->formats.count * self->batches.count, dtype, tokens);
 }
 
 PRINTF_LIKE(2) static void add_warning(bench_report *report, const char *format, ...)
@@ -197,7 +187,6 @@ PRINTF_LIKE(2) static void add_warning(bench_report *report, const char *format,
             return;
     if (report->warning_count < MOST_WARNINGS)
         memcpy(report->warnings[report->warning_count++], line, sizeof line);
-    clear_progress();
     warn("%s", line);
 }
 
@@ -226,14 +215,14 @@ static void measure_workload(bench *self, workload *load)
     bench_row single[MOST_ITEMS];
 
     load->skewed = report->skewed;
-    show_progress(self, load->dtype, 1);
+    show_case(self, load->dtype, 1);
     verify_workload(load, &self->contenders[count - 1].cpu);
     measure_batch(load, &self->cold, self->contenders, count, 1, self->rounds, single);
     for (size_t b = 0; b < self->batches.count; b++, report->row_count += count) {
         const size_t tokens = self->batches.items[b];
         bench_row *rows = report->rows + report->row_count;
 
-        show_progress(self, load->dtype, tokens);
+        show_case(self, load->dtype, tokens);
         if (tokens == 1)
             memcpy(rows, single, count * sizeof *rows);
         else

@@ -52,11 +52,6 @@ const preset *preset_at(size_t index)
     return index < COUNT_OF(presets) ? &presets[index] : NULL;
 }
 
-static void append(char list[512], const char *name)
-{
-    snprintf(list + strlen(list), 512 - strlen(list), " %s", name);
-}
-
 const preset *find_preset(const char *name)
 {
     char known[512] = "";
@@ -64,7 +59,7 @@ const preset *find_preset(const char *name)
     for (size_t i = 0; preset_at(i); i++) {
         if (strcasecmp(preset_at(i)->name, name) == 0)
             return preset_at(i);
-        append(known, preset_at(i)->name);
+        append(known, sizeof known, " %s", preset_at(i)->name);
     }
     fail_usage("unknown preset \"%s\"; expected one of:%s", name, known);
 }
@@ -76,7 +71,7 @@ cpumoe_format find_format(const char *name)
     for (size_t i = 0; cpumoe_format_at(i); i++) {
         if (strcasecmp(cpumoe_format_at(i)->name, name) == 0)
             return cpumoe_format_at(i)->format;
-        append(known, cpumoe_format_at(i)->name);
+        append(known, sizeof known, " %s", cpumoe_format_at(i)->name);
     }
     fail_usage("unknown dtype \"%s\"; expected one of:%s", name, known);
 }

@@ -10,7 +10,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     npy_array array;
 
     if (parse_npy(data, size, &array, &error)) {
-        if (array.rows * array.columns > size)
+        if (array.shape.rows * array.shape.columns > size || npy_length(data, size) > size)
             abort();
         free(array.values);
     }

@@ -1,11 +1,13 @@
 """GGUF and .npy files as users have them, sound and damaged."""
 
 import os
+import re
 import resource
 import struct
 
 import numpy as np
 import pytest
+from checkpoints import write_layer
 from common import BUILD, execute, refusal, relative_error, run_layer, run_words, tool, tool_json
 from numpy_model import Layer
 
@@ -50,6 +52,15 @@ def test_input_may_be_a_single_row_or_none(model):
     assert run_layer(model, X[:0]).shape == (0, LAYER.hidden)
 
 
+@pytest.mark.parametrize("shape", [(1, 6), (2, 3), (1, 1, 1, 3, 1, 2, 1)])
+@pytest.mark.parametrize("order", "CF")
+def test_arrays_keep_their_batch_axes(model, shape, order):
+    ids, weights = np.arange(12).reshape(6, 2) % 8, np.linspace(-1, 2, 12).reshape(6, 2)
+    wanted = run_layer(model, X, ids=ids, weights=weights)
+    x, ids, weights = (np.array(a.reshape(*shape, -1), order=order) for a in (X, ids, weights))
+    assert np.array_equal(run_layer(model, x, ids=ids, weights=weights), wanted.reshape(x.shape))
+
+
 @pytest.mark.parametrize("dtype", ["i1", "<i4", "<i8", ">i8"])
 def test_routes_may_be_given(model, dtype):
     ids = np.array([[0, 1, 7], [3, 3, -1], [-1, -1, -1]] * 2, dtype, order="F")
@@ -64,7 +75,8 @@ def test_routes_may_be_given(model, dtype):
     ("arrays", "words"),
     [
         ({"x": X[:, :60]}, "rows of 60; expected 64"),
-        ({"x": X[None]}, "3 dimensions"),
+        ({"x": X.reshape((1,) * 7 + X.shape)}, "limit of 8 dimensions"),
+        ({"x": X[0, 0]}, "single number"),
         ({"x": X.astype(int)}, "integer"),
         ({"x": X.astype(complex)}, "<c16"),
         ({"x": X.astype(object)}, "|O"),
@@ -89,17 +101,6 @@ def test_an_npy_file_cut_anywhere_is_refused(model):
     for length in [*range(0, 140, 3), len(whole) - 1]:
         path.write_bytes(whole[:length])
         assert "cut short" in refusal(*words)
-
-
-def test_a_full_disk_leaves_the_old_output_and_no_litter(model):
-    words = run_words(model, X)
-    (model.parent / "y.npy").write_text("precious")
-    message = refusal(
-        *words, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
-    )
-    assert "can't write" in message
-    assert (model.parent / "y.npy").read_text() == "precious"
-    assert sorted(os.listdir(model.parent)) == ["input.npy", "model.gguf", "y.npy"]
 
 
 @pytest.mark.parametrize("small_first_shard", [False, True])
@@ -178,6 +179,47 @@ def test_what_is_no_model_is_named(tmp_path):
     assert "power of two" in refusal("info", LAYER.write(tmp_path, {"general.alignment": 24}))
     os.mkfifo(tmp_path / "pipe")
     assert "not a regular file" in refusal("info", tmp_path / "pipe")
+
+
+@pytest.mark.parametrize("leaf", [7, "text"])
+def test_arrays_may_nest_four_deep_and_no_deeper(tmp_path, leaf):
+    tool("info", LAYER.write(tmp_path, {"nested": [[[[leaf]]]]}))
+    assert "limit of 4 deep" in refusal("info", LAYER.write(tmp_path, {"nested": [[[[[leaf]]]]]}))
+
+
+def test_a_name_on_the_hub_is_found_in_its_cache(tmp_path):
+    def snapshot(name):
+        (tmp_path / f"hub/models--org--{name}/refs").mkdir(parents=True)
+        (tmp_path / f"hub/models--org--{name}/refs/main").write_text("a" * 40)
+        (folder := tmp_path / f"hub/models--org--{name}/snapshots" / ("a" * 40)).mkdir(parents=True)
+        return folder
+
+    def described(name):
+        return tool_json("info", "-m", name, env=env)["model"]
+
+    env = {"HF_HUB_CACHE": "", "HUGGINGFACE_HUB_CACHE": "", "HF_HOME": str(tmp_path)}
+    assert "hf download org/moe\n" in refusal("info", "org/moe:Q8_0", env=env)
+    assert "hf download" not in refusal("info", "models/moe.gguf", env=env)
+    write_layer(snapshot("floats"), Layer())
+    assert described("org/floats")["architecture"] == "qwen3_moe"
+
+    LAYER.write(folder := snapshot("moe")).rename(folder / "moe-F16.gguf")
+    assert described("org/moe")["files"] == 1
+    (folder / "BF16").mkdir()
+    LAYER.write(folder / "BF16", split_max_tensors=2)
+    for part in list(folder.glob("BF16/*")):
+        part.rename(part.with_name(part.name.replace("model", "moe-BF16")))
+    assert [described(f"org/moe:{tag}")["files"] for tag in ("f16", "BF16")] == [1, 2]
+    assert "matches 2 GGUF files" in refusal("info", "org/moe", env=env)
+    assert "has Q8_0 in its name" in refusal("info", "org/moe:Q8_0", env=env)
+
+
+def test_too_little_memory_is_named_in_megabytes(model):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_DATA, (2**26, 2**26))
+
+    words = "bench", model, "--threads", 1
+    assert re.search(r"out of memory.* \d+ MB", refusal(*words, preexec_fn=limit))
 
 
 def test_a_layer_needs_only_its_own_tensors(tmp_path):
