@@ -13,9 +13,9 @@ static const char help[] =
     "Example:\n"
     "  cpumoe info model.gguf --json\n";
 
-static const char *const scorings[] = {"softmax", "sigmoid", "sqrt_softplus"};
-static const char *const activations[] = {"silu", "gelu",         "gelu_tanh",
-                                          "relu", "relu_squared", "swiglu_oai"};
+static const char *const scorings[] = {"softmax", "sigmoid", "sqrt_softplus", "sparsemixer"};
+static const char *const activations[] = {"silu",         "gelu",       "gelu_tanh", "relu",
+                                          "relu_squared", "swiglu_oai", "situ"};
 
 static const char *format_of(const cpumoe_matrix *matrix)
 {

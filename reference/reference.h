@@ -41,7 +41,8 @@ void reference_product(const cpumoe_matrix *matrix, size_t expert, const float *
                        size_t tokens, float factor, float *output);
 
 float reference_exp(float x);
-float reference_activation(cpumoe_activation activation, float x);
+float reference_cap(float x, float cap);
+float reference_activation(const cpumoe_layer *layer, float x);
 float reference_score(cpumoe_scoring scoring, float logit); /* not for softmax */
 
 /* One token. */

@@ -6,13 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    HIDDEN = 256,
-    EXPERTS = 6,
-    TOP_K = 2,
-    ACTIVATIONS = CPUMOE_SWIGLU_OAI + 1,
-    MOST_TOKENS = 14
-};
+enum { HIDDEN = 256, EXPERTS = 6, TOP_K = 2, ACTIVATIONS = CPUMOE_SITU + 1, MOST_TOKENS = 14 };
 
 static const cpumoe_matrix *add_weights(checker *self, synthetic_layer *made, cpumoe_format format,
                                         size_t rows, size_t columns, size_t experts, bool affine)
@@ -36,11 +30,19 @@ static void add_router(checker *self, synthetic_layer *made, size_t variant)
 
     layer->router =
         add_matrix(made, &self->random, formats[variant % 4], EXPERTS, HIDDEN, 1, coin(self));
-    layer->scoring = (cpumoe_scoring)(variant % 3);
+    layer->scoring = (cpumoe_scoring)random_below(&self->random, CPUMOE_SPARSEMIXER + 1);
+    layer->logit_cap = coin(self) ? 1.5F : 0;
     layer->top_k = TOP_K;
     layer->renormalize = coin(self);
     layer->route_scale = coin(self) ? 2.5F : 0;
+    layer->route_scales = coin(self) ? add_floats(made, &self->random, EXPERTS, 1) : NULL;
     layer->weight_inputs = variant % 5 == 4;
+    if (layer->scoring == CPUMOE_SPARSEMIXER) {
+        layer->sparsemixer_epsilon = 0.4F;
+        return;
+    }
+    layer->bias_on_logits = coin(self);
+    layer->group_by_best = coin(self);
     if (coin(self))
         layer->selection_bias = add_floats(made, &self->random, EXPERTS, 0.1F);
     if (coin(self)) {
@@ -52,7 +54,7 @@ static void add_router(checker *self, synthetic_layer *made, size_t variant)
 static void make_layer(checker *self, synthetic_layer *made, const cpumoe_format_info *format,
                        size_t variant)
 {
-    const bool quantized = format->block_weights > 1, affine = coin(self), gated = variant % 7 != 3;
+    const bool quantized = format->block_weights > 1, affine = coin(self), gated = variant % 8 != 3;
     const size_t width = quantized ? format->block_weights : 45;
     const cpumoe_format other = quantized && coin(self) ? CPUMOE_Q5_0 : format->format;
     cpumoe_layer *layer = &made->layer;
@@ -62,6 +64,10 @@ static void make_layer(checker *self, synthetic_layer *made, const cpumoe_format
                                         .experts = EXPERTS,
                                         .activation = (cpumoe_activation)(variant % ACTIVATIONS)}};
     layer->clamp = coin(self) ? 1 : 0;
+    layer->clamp_after = coin(self);
+    layer->swiglu_alpha = coin(self) ? 1.25F : 0;
+    layer->gate_cap = coin(self) ? 2 : 0;
+    layer->up_cap = coin(self) ? 3 : 0;
     layer->interleaved = gated && variant % 3 == 1;
     layer->gate = gated && !layer->interleaved
                       ? add_weights(self, made, other, width, HIDDEN, EXPERTS, affine)

@@ -245,15 +245,26 @@ typedef enum cpumoe_activation {
     CPUMOE_GELU_TANH = 2,
     CPUMOE_RELU = 3,
     CPUMOE_RELU_SQUARED = 4,
-    CPUMOE_SWIGLU_OAI = 5 /* gpt-oss: gate * sigmoid(1.702 * gate) * (up + 1) */
+    CPUMOE_SWIGLU_OAI = 5, /* gpt-oss: gate * sigmoid(swiglu_alpha * gate) * (up + 1) */
+    CPUMOE_SITU = 6        /* Kimi K3: gate * sigmoid(gate) * up, with `gate_cap` and `up_cap` */
 } cpumoe_activation;
 
 /* Turns the router's logits into scores. "Top-k, then softmax" is CPUMOE_SOFTMAX renormalised. */
 typedef enum cpumoe_scoring {
     CPUMOE_SOFTMAX = 0,
     CPUMOE_SIGMOID = 1,
-    CPUMOE_SQRT_SOFTPLUS = 2
+    CPUMOE_SQRT_SOFTPLUS = 2,
+    CPUMOE_SPARSEMIXER = 3 /* Phi-MoE: each choice's softmax among the logits just below its own */
 } cpumoe_scoring;
+
+/* An RMS norm: x / sqrt(mean(x * x) + epsilon) * weight. An epsilon of zero means no norm. */
+typedef struct cpumoe_norm {
+    const float *weight; /* one for each value, or NULL */
+    float epsilon;
+    bool weight_first; /* the weight multiplies x before the norm, rather than after it */
+    bool per_expert;   /* for expert_norm: `weight` has a row for each held expert */
+    bool reserved[2];  /* must be zero */
+} cpumoe_norm;
 
 typedef struct cpumoe_layer {
     size_t size;
@@ -285,6 +296,37 @@ typedef struct cpumoe_layer {
     /* Expert parallelism: the routed matrices hold only `held_experts` experts (zero means the
      * rest), from `first_expert` on. Routes to the others are skipped. */
     size_t first_expert, held_experts;
+
+    /* A cap c turns x into c * tanh(x / c). Zero means no cap. */
+    float gate_cap, up_cap; /* of CPUMOE_SITU. The sigmoid gets the gate without its cap */
+    float logit_cap;        /* of the router's logits */
+
+    float swiglu_alpha;        /* of CPUMOE_SWIGLU_OAI. Default: 1.702 */
+    float sparsemixer_epsilon; /* "just below" is within twice this, relatively */
+    bool clamp_after;          /* both clamps limit f's result, rather than its argument */
+    bool bias_on_logits;       /* the selection bias is added to logits, rather than to scores */
+    bool group_by_best;        /* DeepSeek-V2: groups rank by their best score alone */
+    bool reserved[1];          /* must be zero */
+
+    /* Gemma 4: [experts], or NULL. Each multiplies its expert's weight, after `route_scale`. */
+    const float *route_scales;
+
+    /* LongCat: the last so many of `experts` have no matrices, and give back their input. */
+    size_t identity_experts;
+
+    /* Latent experts work in a narrower space, between these two projections. Each projection and
+     * norm below is left out where the layer lacks it:
+     *
+     *   routes = router(router_norm(x))
+     *   z      = routed_input_norm(to_latent(x))
+     *   routed = from_latent(routed_output_norm(the weighted sum of expert_norm(expert(z))))
+     *   shared = shared_output_norm(shared expert(shared_input_norm(x)))
+     *   output = output_norm(routed + shared)
+     *
+     * routed_output_norm and output_norm need the whole sum, so all experts must be held. */
+    const cpumoe_matrix *to_latent, *from_latent;
+    cpumoe_norm router_norm, routed_input_norm, expert_norm, routed_output_norm;
+    cpumoe_norm shared_input_norm, shared_output_norm, output_norm;
 } cpumoe_layer;
 
 /* ---- Computing --------------------------------------------------------------------------- */

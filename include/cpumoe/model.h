@@ -49,18 +49,35 @@ CPUMOE_API void cpumoe_model_close(cpumoe_model *model);
 /* The result belongs to the model. NULL gives NULL. */
 CPUMOE_API const cpumoe_model_info *cpumoe_model_describe(const cpumoe_model *model);
 
-/* The descriptor belongs to the model, and may be copied and changed. It has no router if the
- * model takes that layer's ids from a table of tokens.
+/* Call it as cpumoe_model_layer(model, index, &layer, error). The descriptor belongs to the model,
+ * and may be copied and changed. It has no router if that needs more than the layer's input, such
+ * as a table of tokens.
+ *
+ * `size` is that of the caller's cpumoe_layer, and becomes the descriptor's, so that a copy is
+ * whole whichever header the program was built with.
+ *
  * Errors: CPUMOE_NOT_FOUND for a dense or missing layer; CPUMOE_BAD_FILE or CPUMOE_UNSUPPORTED if
- * this layer's tensors or keys are at fault, which leaves the other layers usable. */
+ * this layer's tensors or keys are at fault, which leaves the other layers usable;
+ * CPUMOE_UNSUPPORTED if the layer needs a field past `size`. */
+CPUMOE_API cpumoe_status cpumoe_model_layer_sized(const cpumoe_model *model, size_t index,
+                                                  size_t size, const cpumoe_layer **layer,
+                                                  cpumoe_error *error);
+
+/* The function is for programs whose cpumoe_layer ends at `held_experts`. */
 CPUMOE_API cpumoe_status cpumoe_model_layer(const cpumoe_model *model, size_t index,
                                             const cpumoe_layer **layer, cpumoe_error *error);
+#define cpumoe_model_layer(model, index, layer, error) \
+    cpumoe_model_layer_sized(model, index, sizeof(cpumoe_layer), layer, error)
 
 /* Any other linear layer, for cpumoe_linear, by its name without ".weight": "blk.0.attn_q" or
  * "model.layers.0.self_attn.q_proj". Each call adds a descriptor to the model, so only one thread
  * at a time may make it. Errors: those of cpumoe_model_layer, and CPUMOE_OUT_OF_MEMORY. */
 CPUMOE_API cpumoe_status cpumoe_model_matrix(cpumoe_model *model, const char *name,
                                              const cpumoe_matrix **matrix, cpumoe_error *error);
+
+/* Lists the names that cpumoe_model_matrix takes, in no useful order. Embeddings and routers are
+ * among them, and routed experts are not. Returns NULL past the last. */
+CPUMOE_API const char *cpumoe_model_matrix_name(const cpumoe_model *model, size_t index);
 
 #ifdef __cplusplus
 }

@@ -39,6 +39,20 @@ INLINE floats times_sigmoid(floats numerator, floats x)
     return numerator / (1.0F + exponential(-x));
 }
 
+/* cap * tanh(x / cap), or x if the cap isn't positive. Near zero, where the quotient of
+ * exponentials would cancel, it is x times the Taylor series of tanh(y) / y. */
+INLINE floats capped(floats x, float cap)
+{
+    static const float series[] = {62.0F / 2835, -17.0F / 315, 2.0F / 15, -1.0F / 3, 1};
+
+    if (!(cap > 0))
+        return x;
+
+    floats y = x / cap;
+    return choose_floats(magnitude(y) < 0.25F, x * polynomial(y * y, series, COUNT_OF(series)),
+                         (1.0F - 2.0F / (exponential(y + y) + 1.0F)) * cap);
+}
+
 /* max(x, 0) + log(1 + e) for e = exp(-|x|), the logarithm as 2 * atanh(e / (2 + e)). */
 INLINE floats softplus(floats x)
 {

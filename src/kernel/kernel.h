@@ -91,6 +91,26 @@ typedef struct product_kernel {
 
 /* ---- Rows ---- */
 
+/* The fields of cpumoe_layer that say how gate and up are combined. */
+typedef struct {
+    cpumoe_activation function;
+    float clamp, alpha, gate_cap, up_cap;
+    bool clamp_after;
+} activation_rule;
+
+/* `clamp` is the layer's clamp or its shared_clamp. */
+static inline activation_rule activation_rule_of(const cpumoe_layer *layer, float clamp)
+{
+    const bool situ = layer->activation == CPUMOE_SITU;
+
+    return (activation_rule){.function = layer->activation,
+                             .clamp = clamp,
+                             .alpha = layer->swiglu_alpha != 0 ? layer->swiglu_alpha : 1.702F,
+                             .gate_cap = situ ? layer->gate_cap : 0,
+                             .up_cap = situ ? layer->up_cap : 0,
+                             .clamp_after = layer->clamp_after};
+}
+
 /* Work on one row of floats. All but the probes give the same bytes on every rung. */
 typedef struct {
     /* Conversions of exactly `count` values. `narrow` writes every NaN as the same one. */
@@ -103,7 +123,9 @@ typedef struct {
     void (*add_scaled)(float *sums, const float *values, float scale, size_t count);
     /* to = f(argument) * factor, where `factor` may be NULL. */
     void (*activate)(float *to, const float *argument, const float *factor, size_t count,
-                     cpumoe_activation activation, float clamp);
+                     const activation_rule *rule);
+    /* values = cap * tanh(values / cap) */
+    void (*cap)(float *values, size_t count, float cap);
     /* Softmax gives exp(logit - largest), and leaves the division to the caller. */
     void (*score)(float *to, const float *logits, size_t count, cpumoe_scoring scoring,
                   float largest);

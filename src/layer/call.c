@@ -1,6 +1,7 @@
 #include "layer/call.h"
 
 #include "base/error.h"
+#include "layer/norm.h"
 #include "layer/router.h"
 
 #include <stdlib.h>
@@ -61,8 +62,17 @@ static cpumoe_status bind_layer(layer_call *call, const cpumoe_context *context,
                     layer->held_experts, layer->first_expert, layer->experts);
     if (!layer->held_experts)
         layer->held_experts = layer->experts - layer->first_expert;
-    if ((unsigned)layer->activation > CPUMOE_SWIGLU_OAI)
+    if ((unsigned)layer->activation > CPUMOE_SITU)
         return FAIL(error, CPUMOE_UNSUPPORTED, "unknown activation %d", (int)layer->activation);
+    TRY(cm_check_reserved(layer->reserved, sizeof layer->reserved, "layer", error));
+    TRY(cm_check_norms(layer, error));
+    if (layer->identity_experts || layer->to_latent || layer->from_latent ||
+        has_norm(&layer->router_norm) || has_norm(&layer->routed_input_norm) ||
+        has_norm(&layer->expert_norm) || has_norm(&layer->routed_output_norm) ||
+        has_norm(&layer->shared_input_norm) || has_norm(&layer->shared_output_norm) ||
+        has_norm(&layer->output_norm))
+        return FAIL(error, CPUMOE_UNSUPPORTED,
+                    "norms, latent experts and identity experts are not supported");
 
     TRY(bind_experts(call, context, ROUTED, routed, error));
     if (shared[0] || shared[1] || shared[2] || layer->shared_router)

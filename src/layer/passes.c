@@ -143,6 +143,7 @@ static void activate_slab(const layer_plan *plan, const gate_up_work *work, size
 {
     const expert_weights *weights = work->experts->weights;
     const size_t count = work->up.count >> weights->interleaved, padded = padded_rows(count);
+    const activation_rule rule = activation_rule_of(&plan->call->layer, weights->clamp);
     float halves[2][MOST_ROWS / 2];
 
     if (weights->interleaved) {
@@ -156,7 +157,7 @@ static void activate_slab(const layer_plan *plan, const gate_up_work *work, size
     plan->workspace->context->kernels.rows.activate(
         (float *)row_of(work->experts->activated, position) +
             (work->up.first >> weights->interleaved),
-        gate ? gate : up, gate ? up : NULL, padded, plan->call->layer.activation, weights->clamp);
+        gate ? gate : up, gate ? up : NULL, padded, &rule);
 }
 
 void cm_gate_up_task(const void *argument, size_t task, worker *self)

@@ -26,8 +26,10 @@ cpumoe_status cm_check_ranking(const cpumoe_layer *layer, cpumoe_error *error)
     if (!layer->top_k || layer->top_k > layer->experts)
         return FAIL(error, CPUMOE_BAD_ARGUMENT, "top_k is %zu; expected 1 to %zu", layer->top_k,
                     layer->experts);
-    if ((unsigned)layer->scoring > CPUMOE_SQRT_SOFTPLUS)
+    if ((unsigned)layer->scoring > CPUMOE_SPARSEMIXER)
         return FAIL(error, CPUMOE_UNSUPPORTED, "unknown scoring %d", (int)layer->scoring);
+    if (layer->scoring == CPUMOE_SPARSEMIXER && (layer->selection_bias || layer->groups > 1))
+        return FAIL(error, CPUMOE_UNSUPPORTED, "sparsemixer takes no selection bias and no groups");
     return layer->groups > 1 ? check_groups(layer, error) : CPUMOE_OK;
 }
 
@@ -77,7 +79,7 @@ static void rank_by_groups(const cpumoe_layer *layer, const float *keys, ranking
 
         for (size_t i = 0; i < size; i++)
             offer(&within, keys[group * size + i], i);
-        offer(&groups, two[0].key + two[1].key, group);
+        offer(&groups, layer->group_by_best ? two[0].key : two[0].key + two[1].key, group);
     }
     for (size_t group = 0; group < layer->groups; group++)
         if (is_ranked(&groups, group))
@@ -85,22 +87,39 @@ static void rank_by_groups(const cpumoe_layer *layer, const float *keys, ranking
                 offer(top, keys[id], id);
 }
 
-static void score_experts(const row_kernels *kernels, const cpumoe_layer *layer, float *logits,
-                          float *scores)
+static void score_experts(const row_kernels *kernels, const cpumoe_layer *layer,
+                          const float *logits, float *scores)
 {
     const size_t experts = layer->experts;
     float largest = -INFINITY, sum = 0;
 
     for (size_t i = 0; i < experts; i++)
         largest = logits[i] > largest ? logits[i] : largest;
-    for (size_t i = experts; i < padded_rows(experts); i++)
-        logits[i] = 0;
     kernels->score(scores, logits, padded_rows(experts), layer->scoring, largest);
     if (layer->scoring == CPUMOE_SOFTMAX) {
         for (size_t i = 0; i < experts; i++)
             sum += scores[i];
         kernels->scale_and_shift(scores, 1 / sum, NULL, padded_rows(experts));
     }
+}
+
+/* The softmax of one chosen expert, among those whose logits are just below its own. The expert
+ * then leaves the logits, so that it has no part in later choices. */
+static float take_sparsemixer_score(const row_kernels *kernels, const cpumoe_layer *layer,
+                                    float *logits, float *exponentials, int32_t id)
+{
+    const float own = logits[id];
+    float sum = 0;
+
+    kernels->score(exponentials, logits, padded_rows(layer->experts), CPUMOE_SOFTMAX, own);
+    for (size_t i = 0; i < layer->experts; i++) {
+        const float size = fabsf(logits[i]) < own ? own : fabsf(logits[i]);
+
+        if (!((own - logits[i]) / size > 2 * layer->sparsemixer_epsilon))
+            sum += exponentials[i];
+    }
+    logits[id] = -INFINITY;
+    return 1 / sum;
 }
 
 size_t cm_ranking_scratch_bytes(const cpumoe_layer *layer)
@@ -116,11 +135,18 @@ void cm_choose_experts(const row_kernels *kernels, const cpumoe_layer *layer, co
     ranking top = {(candidate *)(scores + padded_rows(layer->experts)), 0, layer->top_k};
 
     memcpy(keys, logits, layer->experts * sizeof *keys);
+    for (size_t i = layer->experts; i < padded_rows(layer->experts); i++)
+        keys[i] = 0;
+    if (layer->logit_cap > 0)
+        kernels->cap(keys, padded_rows(layer->experts), layer->logit_cap);
+    if (layer->scoring != CPUMOE_SPARSEMIXER)
+        score_experts(kernels, layer, keys, scores);
 
     /* Where they can, logits rank the experts: their scores may round to ties. */
-    score_experts(kernels, layer, keys, scores);
-    for (size_t i = 0; (layer->selection_bias || layer->groups > 1) && i < layer->experts; i++)
-        keys[i] = layer->selection_bias ? scores[i] + layer->selection_bias[i] : scores[i];
+    if (!layer->bias_on_logits && (layer->selection_bias || layer->groups > 1))
+        memcpy(keys, scores, layer->experts * sizeof *keys);
+    for (size_t i = 0; layer->selection_bias && i < layer->experts; i++)
+        keys[i] += layer->selection_bias[i];
     if (layer->groups > 1)
         rank_by_groups(layer, keys, &top);
     else
@@ -128,15 +154,21 @@ void cm_choose_experts(const row_kernels *kernels, const cpumoe_layer *layer, co
             offer(&top, keys[id], id);
 
     float sum = 0;
-    for (size_t i = 0; i < top.count; i++)
-        sum += scores[top.best[i].id];
     for (size_t i = 0; i < top.count; i++) {
-        float weight = scores[top.best[i].id];
+        ids[i] = top.best[i].id;
+        weights[i] = layer->scoring == CPUMOE_SPARSEMIXER
+                         ? take_sparsemixer_score(kernels, layer, keys, scores, ids[i])
+                         : scores[ids[i]];
+        sum += weights[i];
+    }
+    for (size_t i = 0; i < top.count; i++) {
+        float weight = weights[i];
         if (layer->renormalize)
             weight /= sum + 1e-20F;
         if (layer->route_scale != 0)
             weight *= layer->route_scale;
-        ids[i] = top.best[i].id;
+        if (layer->route_scales)
+            weight *= layer->route_scales[ids[i]];
         weights[i] = isnan(weight) ? NAN : weight;
     }
 }

@@ -3,6 +3,7 @@
 #include "model/checkpoint.h"
 #include "model/gguf.h"
 #include "model/hub.h"
+#include "model/names.h"
 #include "model/placement.h"
 
 #include <stdio.h>
@@ -64,6 +65,17 @@ static cpumoe_status locate(cpumoe_model *model, const char *given, cpumoe_error
     return CPUMOE_OK;
 }
 
+/* The size of cpumoe_layer in the first header. A program that was built with it copies that much
+ * of a descriptor, so the descriptor must not claim to be longer. */
+static const size_t short_layer_size = offsetof(cpumoe_layer, gate_cap);
+
+static bool fits_short_layer(const cpumoe_layer *layer)
+{
+    return layer->activation <= CPUMOE_SWIGLU_OAI && layer->scoring <= CPUMOE_SQRT_SOFTPLUS &&
+           cm_check_reserved((const char *)layer + short_layer_size,
+                             sizeof *layer - short_layer_size, "", NULL) == CPUMOE_OK;
+}
+
 static cpumoe_status fill_model(cpumoe_model *model, const char *path,
                                 const cpumoe_model_options *options, cpumoe_error *error)
 {
@@ -81,7 +93,12 @@ static cpumoe_status fill_model(cpumoe_model *model, const char *path,
     TRY(open_files(model, model->info.path, error));
     if (model->options.numa)
         cm_detect_topology(&machine);
-    return cm_place_experts(model, &machine, error);
+    TRY(cm_place_experts(model, &machine, error));
+    for (size_t i = 0; i < model->info.layers; i++) {
+        model->layers[i].short_layer = model->layers[i].layer;
+        model->layers[i].short_layer.size = short_layer_size;
+    }
+    return cm_list_matrices(model, error);
 }
 
 cpumoe_status cpumoe_model_open(const char *path, const cpumoe_model_options *options,
@@ -115,11 +132,15 @@ const cpumoe_model_info *cpumoe_model_describe(const cpumoe_model *model)
     return model ? &model->info : NULL;
 }
 
-cpumoe_status cpumoe_model_layer(const cpumoe_model *model, size_t index,
-                                 const cpumoe_layer **layer, cpumoe_error *error)
+cpumoe_status cpumoe_model_layer_sized(const cpumoe_model *model, size_t index, size_t size,
+                                       const cpumoe_layer **layer, cpumoe_error *error)
 {
     if (!model || !layer)
         return FAIL(error, CPUMOE_BAD_ARGUMENT, "%s is NULL", model ? "layer" : "model");
+    if (size != sizeof **layer && size != short_layer_size)
+        return FAIL(error, CPUMOE_UNSUPPORTED,
+                    "the program's cpumoe_layer has %zu bytes, and this library's has %zu", size,
+                    sizeof **layer);
     if (index >= model->info.layers)
         return FAIL(error, CPUMOE_NOT_FOUND,
                     "there is no layer %zu: the model has %zu, counted from 0", index,
@@ -128,8 +149,19 @@ cpumoe_status cpumoe_model_layer(const cpumoe_model *model, size_t index,
     const layer_slot *slot = &model->layers[index];
     if (slot->status != CPUMOE_OK)
         return FAIL(error, slot->status, "%s", slot->message);
-    *layer = &slot->layer;
+    if (size == short_layer_size && !fits_short_layer(&slot->layer))
+        return FAIL(error, CPUMOE_UNSUPPORTED,
+                    "layer %zu needs fields that the program's cpumoe_layer lacks; build the "
+                    "program again, with this library's header",
+                    index);
+    *layer = size == short_layer_size ? &slot->short_layer : &slot->layer;
     return CPUMOE_OK;
+}
+
+cpumoe_status(cpumoe_model_layer)(const cpumoe_model *model, size_t index,
+                                  const cpumoe_layer **layer, cpumoe_error *error)
+{
+    return cpumoe_model_layer_sized(model, index, short_layer_size, layer, error);
 }
 
 cpumoe_status cpumoe_model_matrix(cpumoe_model *model, const char *name,
@@ -149,4 +181,9 @@ cpumoe_status cpumoe_model_matrix(cpumoe_model *model, const char *name,
         return FAIL(error, status, "%s", problem.message);
     *matrix = found;
     return CPUMOE_OK;
+}
+
+const char *cpumoe_model_matrix_name(const cpumoe_model *model, size_t index)
+{
+    return model && index < model->matrix_count ? model->matrix_names[index] : NULL;
 }

@@ -40,6 +40,7 @@ typedef struct {
 
 typedef struct {
     cpumoe_layer layer;
+    cpumoe_layer short_layer; /* the same, with the size of the first cpumoe_layer */
     cpumoe_status status;
     const char *message; /* if it failed */
 } layer_slot;
@@ -60,6 +61,8 @@ struct cpumoe_model {
     layer_slot *layers;
     tensor *tensors; /* sorted by name, once all are added */
     size_t tensor_count;
+    const char **matrix_names;
+    size_t matrix_count;
     struct allocation *allocations;
 };
 

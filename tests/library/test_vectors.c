@@ -134,6 +134,9 @@ static void assert_near(double found, double wanted, double relative, double abs
 /* The bounds are those of docs/numerics.md. */
 static void elementary_functions_are_within_their_bounds(void **state)
 {
+    const cpumoe_layer silu = {.activation = CPUMOE_SILU}, gelu = {.activation = CPUMOE_GELU},
+                       gelu_tanh = {.activation = CPUMOE_GELU_TANH};
+
     (void)state;
     for (int step = -86000; step <= 86000; step++) {
         const float x = (float)step / 1000;
@@ -143,11 +146,11 @@ static void elementary_functions_are_within_their_bounds(void **state)
         assert_near(reference_exp(x), exp(wide), 2e-7, 0);
         assert_near(reference_score(CPUMOE_SIGMOID, x), sigmoid, 3e-7, 0);
         assert_near(reference_score(CPUMOE_SQRT_SOFTPLUS, x), sqrt(log1p(exp(wide))), 3e-7, 0);
-        assert_near(reference_activation(CPUMOE_SILU, x), wide * sigmoid, 3e-7, 0);
-        assert_near(reference_activation(CPUMOE_GELU, x), wide * erfc(-wide / sqrt(2)) / 2, 3e-7,
-                    3e-7);
-        assert_near(reference_activation(CPUMOE_GELU_TANH, x), wide * (1 + tanh(inner)) / 2, 3e-7,
-                    3e-7);
+        assert_near(reference_activation(&silu, x), wide * sigmoid, 3e-7, 0);
+        assert_near(reference_activation(&gelu, x), wide * erfc(-wide / sqrt(2)) / 2, 3e-7, 3e-7);
+        assert_near(reference_activation(&gelu_tanh, x), wide * (1 + tanh(inner)) / 2, 3e-7, 3e-7);
+        assert_near(reference_cap(x, 25), 25 * tanh(wide / 25), 1e-6, 0);
+        assert_near(reference_cap(x, 0.5F), 0.5 * tanh(wide / 0.5), 1e-6, 0);
     }
 }
 

@@ -14,7 +14,7 @@ from ._errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
-from ._layer import Layer
+from ._layer import Layer, Norm
 from ._library import version as _version
 from ._llama_cpp import attach_to_llama_cpp, plugin_path
 from ._matrix import Matrix
@@ -29,6 +29,7 @@ __all__ = [
     "Layer",
     "Matrix",
     "Model",
+    "Norm",
     "NotFoundError",
     "OutOfMemoryError",
     "UnsupportedError",

@@ -1,7 +1,7 @@
 """A whole MoE layer."""
 
-from ctypes import byref, c_void_p, pointer
-from typing import Any, Literal, get_args
+from ctypes import byref, c_float, c_void_p, pointer
+from typing import Any, Literal, NamedTuple, get_args
 
 from . import _library
 from ._arrays import (
@@ -21,8 +21,8 @@ from ._library import c
 from ._matrix import Matrix, fill_batch
 
 # In the order of the library's enums.
-Activation = Literal["silu", "gelu", "gelu_tanh", "relu", "relu_squared", "swiglu_oai"]
-Scoring = Literal["softmax", "sigmoid", "sqrt_softplus"]
+Activation = Literal["silu", "gelu", "gelu_tanh", "relu", "relu_squared", "swiglu_oai", "situ"]
+Scoring = Literal["softmax", "sigmoid", "sqrt_softplus", "sparsemixer"]
 
 
 def _place_in(choices: object, value: str, name: str) -> int:
@@ -53,6 +53,17 @@ def _read_routes(ids: Any, weights: Any, tokens: int) -> tuple[View, View]:
     ):
         raise ArgumentError("ids has a value beyond int32")
     return rows, as_rows(factors, "float32")
+
+
+class Norm(NamedTuple):
+    """An RMS norm within a `Layer`. The `weight` of `expert_norm` may have a row for each expert.
+
+    With `weight_first`, it multiplies the values before the norm, rather than after it.
+    """
+
+    epsilon: float
+    weight: Any = None
+    weight_first: bool = False
 
 
 class Layer:
@@ -89,6 +100,25 @@ class Layer:
         shared_clamp: float = 0,
         experts: int | None = None,
         first_expert: int = 0,
+        gate_cap: float = 0,
+        up_cap: float = 0,
+        logit_cap: float = 0,
+        swiglu_alpha: float = 1.702,
+        sparsemixer_epsilon: float = 0,
+        clamp_after: bool = False,
+        bias_on_logits: bool = False,
+        group_by_best: bool = False,
+        route_scales: Any = None,
+        identity_experts: int = 0,
+        to_latent: Any = None,
+        from_latent: Any = None,
+        router_norm: Norm | None = None,
+        routed_input_norm: Norm | None = None,
+        expert_norm: Norm | None = None,
+        routed_output_norm: Norm | None = None,
+        shared_input_norm: Norm | None = None,
+        shared_output_norm: Norm | None = None,
+        output_norm: Norm | None = None,
     ) -> None:
         self._owners: list[object] = []
         self._descriptor = _library.Layer(
@@ -104,13 +134,27 @@ class Layer:
             groups=whole_number(groups, "groups"),
             top_groups=whole_number(top_groups, "top_groups"),
             first_expert=whole_number(first_expert, "first_expert"),
+            gate_cap=gate_cap,
+            up_cap=up_cap,
+            logit_cap=logit_cap,
+            swiglu_alpha=swiglu_alpha,
+            sparsemixer_epsilon=sparsemixer_epsilon,
+            clamp_after=clamp_after,
+            bias_on_logits=bias_on_logits,
+            group_by_best=group_by_best,
+            identity_experts=whole_number(identity_experts, "identity_experts"),
         )
         stack = self._attach("up", up, None)
         if len(stack) != 1 or not stack[0]:
             raise ArgumentError("up must have a matrix for each expert: [experts, rows, columns]")
-        self._descriptor.held_experts = stack[0]
-        self._descriptor.experts = whole_number(
-            first_expert + stack[0] if experts is None else experts, "experts"
+        end = first_expert + stack[0]
+        total = whole_number(end + identity_experts if experts is None else experts, "experts")
+        if identity_experts and end + identity_experts > total:
+            raise ArgumentError(f"{end} + {identity_experts} experts are more than {total}")
+        self._descriptor.experts = total
+        # The identity experts go with the last run of the others.
+        self._descriptor.held_experts = stack[0] + (
+            identity_experts if end + identity_experts == total else 0
         )
         self._attach("down", down, stack)
         if gate is not None:
@@ -121,18 +165,27 @@ class Layer:
             "shared_up": shared_up,
             "shared_down": shared_down,
             "shared_router": shared_router,
+            "to_latent": to_latent,
+            "from_latent": from_latent,
         }
         for name, weights in singles.items():
             if weights is not None:
                 self._attach(name, weights, ())
-        if selection_bias is not None:
-            bias = view_of(selection_bias, "selection_bias")
-            if bias.shape != (self.experts,):
-                raise ArgumentError(
-                    f"selection_bias has the shape {bias.shape}; expected ({self.experts},)"
-                )
-            self._owners.append(bias := as_rows(bias, "float32"))
-            self._descriptor.selection_bias = bias.address
+        for name, values in ("selection_bias", selection_bias), ("route_scales", route_scales):
+            if values is not None:
+                setattr(self._descriptor, name, self._keep_floats(values, name, (total,)))
+        latent = self._descriptor.down.contents.rows
+        for name, norm, count in (
+            ("router_norm", router_norm, self.hidden),
+            ("routed_input_norm", routed_input_norm, latent),
+            ("expert_norm", expert_norm, latent),
+            ("routed_output_norm", routed_output_norm, latent),
+            ("shared_input_norm", shared_input_norm, self.hidden),
+            ("shared_output_norm", shared_output_norm, self.hidden),
+            ("output_norm", output_norm, self.hidden),
+        ):
+            if norm is not None:
+                self._attach_norm(name, norm, count, stack)
         self._check()
 
     @classmethod
@@ -153,20 +206,53 @@ class Layer:
         setattr(self._descriptor, name, pointer(matrix._descriptor))
         return matrix._stack
 
+    def _keep_floats(self, values: Any, name: str, shape: tuple[int, ...]) -> int:
+        """The address of the values as float32, one after another."""
+        given = view_of(values, name)
+        if given.shape != shape:
+            raise ArgumentError(f"{name} has the shape {given.shape}; expected {shape}")
+        self._owners.append(row := as_rows(view_of(given.array.reshape(-1), name), "float32"))
+        return row.address
+
+    def _attach_norm(self, name: str, norm: Norm, count: int, stack: tuple[int, ...]) -> None:
+        if not isinstance(norm, Norm) or not c_float(norm.epsilon).value > 0:
+            raise ArgumentError(f"{name} must be a cpumoe.Norm with a positive epsilon")
+        described = _library.Norm(epsilon=norm.epsilon, weight_first=norm.weight_first)
+        if norm.weight is not None:
+            described.per_expert = len(view_of(norm.weight, name).shape) > 1
+            shape = (*stack, count) if described.per_expert else (count,)
+            described.weight = self._keep_floats(norm.weight, name, shape)
+        setattr(self._descriptor, name, described)
+
     def _check(self) -> None:
         """A call with no tokens, so that a fault shows where the layer is made."""
         workspace = checking_context()._workspace()
         workspace.run(c.cpumoe_forward, byref(self._descriptor))
 
+    def _without(self, *fields: str) -> "Layer":
+        part = Layer._borrow(self._descriptor, self)
+        for name in fields:
+            setattr(part._descriptor, name, _library.Norm() if name.endswith("_norm") else None)
+        return part
+
     def _without_shared_expert(self) -> "Layer":
-        routed = Layer._borrow(self._descriptor, self)
-        for name in "gate", "up", "down", "router":
-            setattr(routed._descriptor, f"shared_{name}", None)
-        return routed
+        parts = "gate", "up", "down", "router", "input_norm", "output_norm"
+        return self._without(*(f"shared_{name}" for name in parts))
+
+    def _experts_alone(self) -> "Layer":
+        """What an experts module of transformers computes: the rest is in the modules around it."""
+        return self._without_shared_expert()._without(
+            "router",
+            "to_latent",
+            "from_latent",
+            "routed_input_norm",
+            "routed_output_norm",
+            "output_norm",
+        )
 
     @property
     def hidden(self) -> int:
-        return int(self._descriptor.down.contents.rows)
+        return int((self._descriptor.from_latent or self._descriptor.down).contents.rows)
 
     @property
     def experts(self) -> int:

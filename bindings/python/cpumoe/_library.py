@@ -85,6 +85,12 @@ class Matrix(Descriptor):
     )
 
 
+class Norm(ctypes.Structure):
+    _fields_ = _fields(
+        (c_void_p, "weight"), (c_float, "epsilon"), (c_bool, "weight_first per_expert")
+    )
+
+
 class Layer(Descriptor):
     _fields_ = _fields(
         (c_size_t, "size experts"),
@@ -101,6 +107,13 @@ class Layer(Descriptor):
         (c_float, "route_scale"),
         (c_bool, "renormalize weight_inputs read_ahead interleaved"),
         (c_size_t, "first_expert held_experts"),
+        (c_float, "gate_cap up_cap logit_cap swiglu_alpha sparsemixer_epsilon"),
+        (c_bool, "clamp_after bias_on_logits group_by_best"),
+        (c_void_p, "route_scales"),
+        (c_size_t, "identity_experts"),
+        (POINTER(Matrix), "to_latent from_latent"),
+        (Norm, "router_norm routed_input_norm expert_norm routed_output_norm"),
+        (Norm, "shared_input_norm shared_output_norm output_norm"),
     )
 
 

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from ctypes import POINTER, byref, c_size_t
+from ctypes import POINTER, byref, c_size_t, sizeof
 
 from . import _library
 from ._context import Handle, whole_number
@@ -37,9 +37,10 @@ class Model:
         """Counted from 0. A dense layer raises `NotFoundError`."""
         found = POINTER(_library.Layer)()
         call(
-            c.cpumoe_model_layer,
+            c.cpumoe_model_layer_sized,
             self._handle.pointer,
             c_size_t(whole_number(index, "index")),
+            c_size_t(sizeof(_library.Layer)),
             byref(found),
         )
         return Layer._borrow(found.contents, self)

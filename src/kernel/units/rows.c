@@ -50,33 +50,44 @@ static void add_scaled(float *sums, const float *values, float scale, size_t cou
         store_floats(sums + i, load_floats(sums + i) + load_floats(values + i) * scale);
 }
 
-INLINE floats activation_of(floats x, cpumoe_activation activation)
+INLINE floats activation_of(floats x, activation_rule rule)
 {
     floats positive = larger(splat_float(0), x);
 
-    switch (activation) {
+    switch (rule.function) {
     case CPUMOE_SILU: return times_sigmoid(x, x);
     case CPUMOE_GELU: return x * normal_distribution(x);
     case CPUMOE_GELU_TANH: return times_sigmoid(x, (x * x * 0.044715F + 1.0F) * x * 1.5957691F);
     case CPUMOE_RELU: return positive;
     case CPUMOE_RELU_SQUARED: return positive * positive;
-    default: return times_sigmoid(x, x * 1.702F);
+    case CPUMOE_SWIGLU_OAI: return times_sigmoid(x, x * rule.alpha);
+    default: return times_sigmoid(capped(x, rule.gate_cap), x);
     }
 }
 
 static void activate(float *to, const float *argument, const float *factor, size_t count,
-                     cpumoe_activation activation, float clamp)
+                     const activation_rule *given)
 {
-    const floats limit = splat_float(clamp > 0 ? clamp : __builtin_inff());
+    const activation_rule rule = *given;
+    const floats none = splat_float(__builtin_inff());
+    const floats limit = rule.clamp > 0 ? splat_float(rule.clamp) : none;
+    const floats before = rule.clamp_after ? none : limit, after = rule.clamp_after ? limit : none;
 
     for (size_t i = 0; i < count; i += LANES) {
-        floats result = activation_of(smaller(limit, load_floats(argument + i)), activation);
+        floats result =
+            smaller(after, activation_of(smaller(before, load_floats(argument + i)), rule));
         if (factor) {
             floats up = larger(-limit, smaller(limit, load_floats(factor + i)));
-            result *= activation == CPUMOE_SWIGLU_OAI ? up + 1.0F : up;
+            result *= rule.function == CPUMOE_SWIGLU_OAI ? up + 1.0F : capped(up, rule.up_cap);
         }
         store_floats(to + i, result);
     }
+}
+
+static void cap_row(float *values, size_t count, float cap)
+{
+    for (size_t i = 0; i < count; i += LANES)
+        store_floats(values + i, capped(load_floats(values + i), cap));
 }
 
 static void score(float *to, const float *logits, size_t count, cpumoe_scoring scoring,
@@ -95,6 +106,6 @@ static void score(float *to, const float *logits, size_t count, cpumoe_scoring s
 
 INSTALLER(rows)
 {
-    table->rows =
-        (row_kernels){widen, narrow, all_finite, scale_and_shift, add_scaled, activate, score};
+    table->rows = (row_kernels){widen,      narrow,   all_finite, scale_and_shift,
+                                add_scaled, activate, cap_row,    score};
 }
