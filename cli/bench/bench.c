@@ -1,4 +1,4 @@
-#include "cli/bench/report.h"
+#include "cli/bench/sweep.h"
 
 #include "reference/reference.h"
 
@@ -9,17 +9,20 @@
 #include <strings.h>
 
 static const char help[] =
-    "Usage: cpumoe bench [MODEL | --preset NAME --dtype LIST] [OPTIONS]\n"
+    "Usage: cpumoe bench [[-m] MODEL | --preset NAME --dtype LIST] [OPTIONS]\n"
     "\n"
     "Times a layer whose experts stream from memory, in turns with this machine's read limit and\n"
     "arithmetic peaks. Routes are given, and the router is timed beside the experts.\n"
     "\n"
-    "  --preset NAME        a real model's shape with random weights. Default: qwen3-30b-a3b\n"
-    "  --dtype LIST|all     the preset's formats. Default: Q4_K\n"
+    "  --preset NAME        a real model's shape with random weights. Default: " DEFAULT_PRESET "\n"
+    "  --dtype LIST|all     the preset's formats, or mixes such as Q4_K_M. Default: the format\n"
+    "                       that its model ships in, or Q4_K if that is plain floats\n"
     "  --experts N          a slice of the preset's experts\n"
-    "  --batch LIST         tokens in a call. Default: 1,4,64,512\n"
+    "  --batch LIST         tokens in a call. Default: 1,4,64,512, or 1,512 in a sweep\n"
     "  --isa LIST|all       rungs. Default: the one that would be chosen\n"
-    "  --threads LIST       default: the physical cores that this process may use\n"
+    "  -t, --threads LIST   default: the physical cores that this process may use\n"
+    "  --threads sweep      from one thread to all, with a table of the scaling and the best "
+    "count\n"
     "  --reps N             rounds. Default: 9, or fewer if they are slow\n"
     "  --skewed             route half of the tokens to an eighth of the experts\n"
     "  --scalar-quantizers  time each case with the scalar rung's quantizers too\n"
@@ -41,7 +44,9 @@ typedef struct {
     const preset *shape;
     cpumoe_model *model;
     size_t experts, rounds;
-    number_list formats, batches, threads;
+    mix formats[MOST_ITEMS];
+    size_t format_count;
+    number_list batches, threads;
     bool scalar_quantizers;
     contender contenders[MOST_ITEMS];
     size_t contender_count;
@@ -68,13 +73,20 @@ static void take_threads(const char *item, void *into)
     add_item(into, parse_number("--threads", item, 1, THREAD_LIMIT));
 }
 
+static void add_format(bench *self, mix formats)
+{
+    if (self->format_count == MOST_ITEMS)
+        fail_usage("a list may have at most %d items", MOST_ITEMS);
+    self->formats[self->format_count++] = formats;
+}
+
 static void take_format(const char *item, void *into)
 {
     if (strcasecmp(item, "all") != 0)
-        add_item(into, find_format(item));
+        add_format(into, find_dtype(item));
     else
         for (size_t i = 0; cpumoe_format_at(i); i++)
-            add_item(into, cpumoe_format_at(i)->format);
+            add_format(into, plain_mix(cpumoe_format_at(i)->format));
 }
 
 static void add_contenders(bench *self, const char *isa)
@@ -116,7 +128,7 @@ static double parse_rate(const char *word)
 /* Returns whether JSON is wanted. */
 static bool set_up(bench *self, int count, char **words)
 {
-    const char *shape = NULL, *dtype = NULL, *experts = NULL, *batch = "1,4,64,512", *isa = NULL,
+    const char *shape = NULL, *dtype = NULL, *experts = NULL, *batch = NULL, *isa = NULL,
                *threads = NULL, *reps = NULL, *pcie = NULL;
     bool json = false;
     cpumoe_model_options placement = {0};
@@ -142,15 +154,20 @@ static bool set_up(bench *self, int count, char **words)
             "a MODEL has its own shape and formats, so it takes no --preset, --dtype or --experts");
     if (!report->model && (placement.huge_pages || placement.numa))
         fail_usage("--huge-pages and --numa need a MODEL");
-    self->shape = find_preset(shape ? shape : "qwen3-30b-a3b");
+    self->shape = find_preset(shape ? shape : DEFAULT_PRESET);
     self->experts = experts ? parse_number("--experts", experts, self->shape->layer.top_k,
                                            self->shape->layer.experts)
                             : 0;
     self->rounds = reps ? parse_number("--reps", reps, 1, MOST_ROUNDS) : 0;
     report->link.rate = pcie ? parse_rate(pcie) : 0;
-    parse_list("--dtype", dtype ? dtype : "Q4_K", take_format, &self->formats);
+    report->sweep = threads && strcasecmp(threads, "sweep") == 0;
+    dtype = dtype ? dtype : self->shape->ships_in;
+    parse_list("--dtype", dtype ? dtype : "Q4_K", take_format, self);
+    batch = batch ? batch : report->sweep ? "1,512" : "1,4,64,512";
     parse_list("--batch", batch, take_batch, &self->batches);
-    if (threads)
+    if (report->sweep)
+        self->threads.count = likely_thread_counts(true, self->threads.items);
+    else if (threads)
         parse_list("--threads", threads, take_threads, &self->threads);
     else
         add_item(&self->threads, 0);
@@ -171,7 +188,7 @@ static bool set_up(bench *self, int count, char **words)
 static void show_case(const bench *self, const char *dtype, size_t tokens)
 {
     show_progress("[%zu/%zu] %s, batch %zu", self->report.row_count / self->contender_count + 1,
-                  self->formats.count * self->batches.count, dtype, tokens);
+                  self->format_count * self->batches.count, dtype, tokens);
 }
 
 PRINTF_LIKE(2) static void add_warning(bench_report *report, const char *format, ...)
@@ -256,20 +273,19 @@ int bench_command(int count, char **words)
     bench_report *report = &self.report;
 
     report->machine = last->info;
-    report->rows = reference_allocate(
-        self.formats.count * self.batches.count * self.contender_count, sizeof *report->rows);
+    report->rows = reference_allocate(self.format_count * self.batches.count * self.contender_count,
+                                      sizeof *report->rows);
     self.cold = make_cold_memory(least_bytes);
     if (report->link.rate == 0)
         measure_pcie(&report->link);
 
-    for (size_t i = 0; i < self.formats.count; i++) {
+    for (size_t i = 0; i < self.format_count; i++) {
         workload load;
 
         if (self.model)
             make_model_workload(&load, self.model, least_bytes);
         else
-            make_preset_workload(&load, self.shape, (cpumoe_format)self.formats.items[i],
-                                 self.experts, least_bytes);
+            make_mixed_workload(&load, self.shape, &self.formats[i], self.experts, least_bytes);
         measure_workload(&self, &load);
         free_workload(&load);
     }

@@ -21,6 +21,12 @@ double median(double *values, size_t count)
     return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
+figure figure_of(double *values, size_t count)
+{
+    const double middle = median(values, count);
+    return (figure){middle, (values[count * 3 / 4] - values[count / 4]) / middle};
+}
+
 cold_memory make_cold_memory(size_t bytes)
 {
     const size_t pattern = 100003, count = bytes / sizeof(float);
@@ -64,7 +70,7 @@ static double time_router(cold_memory *cold, bench_call *call, const engine *cpu
     return monotonic_seconds() - start;
 }
 
-static double limit(const engine *cpu, cpumoe_limit which, const cold_memory *cold)
+double measure_limit(const engine *cpu, cpumoe_limit which, const cold_memory *cold)
 {
     double rate;
 
@@ -94,12 +100,13 @@ static void measure_round(workload *load, cold_memory *cold, bench_call *call, b
 {
     const engine *cpu = &row->who->cpu;
     const cpumoe_format format = load->layers[0]->up->format;
-    const double int8_peak = limit(cpu, CPUMOE_LIMIT_INT8, cold),
-                 bf16_peak = limit(cpu, CPUMOE_LIMIT_BF16, cold);
-    const double peak = format == CPUMOE_BF16               ? bf16_peak
-                        : reference_format_of(format)->step ? int8_peak
-                                                            : limit(cpu, CPUMOE_LIMIT_F32, cold);
-    const double read_limit = limit(cpu, CPUMOE_LIMIT_READ, cold);
+    const double int8_peak = measure_limit(cpu, CPUMOE_LIMIT_INT8, cold),
+                 bf16_peak = measure_limit(cpu, CPUMOE_LIMIT_BF16, cold);
+    const double peak = format == CPUMOE_BF16 ? bf16_peak
+                        : reference_format_of(format)->step
+                            ? int8_peak
+                            : measure_limit(cpu, CPUMOE_LIMIT_F32, cold);
+    const double read_limit = measure_limit(cpu, CPUMOE_LIMIT_READ, cold);
     const long faults = page_faults();
     double time = 0, router_time = 0, bytes = 0, operations = 0, distinct = 0, calls = 0;
 
@@ -132,8 +139,10 @@ static void measure_round(workload *load, cold_memory *cold, bench_call *call, b
 
 static void summarise(const workload *load, round_figures figures, size_t rounds, bench_row *row)
 {
-    row->time = median(figures[TIME], rounds);
-    row->spread = (figures[TIME][rounds * 3 / 4] - figures[TIME][rounds / 4]) / row->time;
+    const figure time = figure_of(figures[TIME], rounds);
+
+    row->time = time.median;
+    row->spread = time.spread;
     row->router_time = median(figures[ROUTER_TIME], rounds);
     row->router_byte_rate = (double)matrix_bytes(load->layers[0]->router) / row->router_time;
     row->bytes = median(figures[BYTES], rounds);

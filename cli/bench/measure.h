@@ -19,6 +19,9 @@ typedef struct {
 
 cold_memory make_cold_memory(size_t bytes);
 
+/* Times one of this machine's limits once, in bytes or operations a second. */
+double measure_limit(const engine *cpu, cpumoe_limit which, const cold_memory *cold);
+
 /* Rates are per second, and times in seconds. */
 typedef struct {
     const contender *who;
@@ -56,3 +59,11 @@ void measure_quantizer(const engine *cpu, double *ours, double *reference);
 
 /* Sorts the values. */
 double median(double *values, size_t count);
+
+/* The median of some rounds, and the range between their quartiles over that median. */
+typedef struct {
+    double median, spread;
+} figure;
+
+/* Sorts the values. */
+figure figure_of(double *values, size_t count);

@@ -1,6 +1,7 @@
 #include "cli/bench/report.h"
 
 #include "base/text.h"
+#include "cli/bench/sweep.h"
 #include "cli/json.h"
 
 #include <math.h>
@@ -106,11 +107,12 @@ void print_report(const bench_report *report)
            1e9 * report->quantizer_time, QUANTIZER_ROW,
            report->reference_quantizer_time / report->quantizer_time);
     if (report->model)
-        printf("bound:   a token reads %.1f MB of experts and routers, so at most %.1f tokens a "
-               "second\n",
-               (double)report->model_bytes_per_token / 1e6,
-               limits->read_limit / (double)report->model_bytes_per_token);
+        printf("model:   a token reads %.1f MB of experts and routers, and its dense matrices too: "
+               "for\n         tokens a second, run `cpumoe advise`\n",
+               (double)report->model_bytes_per_token / 1e6);
     print_results(report);
+    if (report->sweep)
+        print_scaling(report);
     if (report->link.rate > 0)
         print_copying(report);
 }
@@ -202,6 +204,8 @@ void print_report_as_json(const bench_report *report)
     for (size_t i = 0; i < report->row_count; i++)
         row_as_json(report, &report->rows[i]);
     json_close(']');
+    if (report->sweep)
+        scaling_as_json(report);
     json_open("warnings", '[');
     for (size_t i = 0; i < report->warning_count; i++)
         json_string(NULL, report->warnings[i]);

@@ -7,7 +7,7 @@ enum { MOST_WARNINGS = 16 };
 
 typedef struct {
     const char *preset, *model; /* one of them */
-    bool skewed;
+    bool skewed, sweep;
     const cpumoe_context_info *machine;
     bench_row *rows;
     size_t row_count;

@@ -1,6 +1,7 @@
 #include "cli/bench/workload.h"
 
 #include "base/sizes.h"
+#include "os/system.h"
 #include "reference/reference.h"
 
 #include <stdio.h>
@@ -38,19 +39,14 @@ static void add_layer(workload *self, const cpumoe_layer *layer)
 
 /* ---- Presets ---- */
 
-/* What llama.cpp's quantizer stores where rows aren't a whole number of blocks. */
 static cpumoe_format format_for(workload *self, cpumoe_format wanted, size_t columns)
 {
-    if (columns % cpumoe_format_describe(wanted)->block_weights == 0)
-        return wanted;
+    const cpumoe_format stored = format_for_rows(wanted, columns);
 
-    const cpumoe_format stored = wanted == CPUMOE_Q4_K   ? CPUMOE_Q5_0
-                                 : wanted == CPUMOE_Q5_K ? CPUMOE_Q5_1
-                                 : wanted == CPUMOE_Q6_K ? CPUMOE_Q8_0
-                                                         : CPUMOE_IQ4_NL;
-    snprintf(self->note, sizeof self->note,
-             "rows of %zu don't divide into %s blocks, so those matrices are %s", columns,
-             format_name(wanted), format_name(stored));
+    if (stored != wanted)
+        snprintf(self->note, sizeof self->note,
+                 "rows of %zu don't divide into %s blocks, so those matrices are %s", columns,
+                 format_name(wanted), format_name(stored));
     return stored;
 }
 
@@ -66,8 +62,11 @@ static const cpumoe_matrix *add_weights(workload *self, synthetic_layer *to, con
 }
 
 static void make_layer(workload *self, synthetic_layer *made, const preset *shape,
-                       cpumoe_format format, size_t experts)
+                       const mix *formats, size_t experts)
 {
+    /* Layers take turns at being the favoured half of a mix. */
+    const cpumoe_format format = formats->experts,
+                        down = format_in_mix(formats, ROLE_DOWN, true, self->layer_count % 2, 2);
     const size_t hidden = shape->hidden, width = shape->width, shared = shape->shared_width;
     cpumoe_layer *layer = &made->layer;
 
@@ -78,12 +77,12 @@ static void make_layer(workload *self, synthetic_layer *made, const preset *shap
     layer->gate =
         shape->ungated ? NULL : add_weights(self, made, shape, format, width, hidden, experts);
     layer->up = add_weights(self, made, shape, format, width, hidden, experts);
-    layer->down = add_weights(self, made, shape, format, hidden, width, experts);
+    layer->down = add_weights(self, made, shape, down, hidden, width, experts);
     if (shared) {
         layer->shared_gate =
             shape->ungated ? NULL : add_weights(self, made, shape, format, shared, hidden, 1);
         layer->shared_up = add_weights(self, made, shape, format, shared, hidden, 1);
-        layer->shared_down = add_weights(self, made, shape, format, hidden, shared, 1);
+        layer->shared_down = add_weights(self, made, shape, down, hidden, shared, 1);
     }
     layer->router = add_weights(self, made, shape, CPUMOE_F32, experts, hidden, 1);
     if (shape->shared_router)
@@ -92,34 +91,59 @@ static void make_layer(workload *self, synthetic_layer *made, const preset *shap
         layer->selection_bias = add_floats(made, &self->random, experts, 0.01F);
 }
 
-void make_preset_workload(workload *self, const preset *shape, cpumoe_format format, size_t experts,
-                          size_t least_bytes)
+void make_mixed_workload(workload *self, const preset *shape, const mix *formats, size_t experts,
+                         size_t least_bytes)
 {
-    const cpumoe_matrix flat = dense_matrix(format, 256, shape->hidden * shape->width / 256);
-    const size_t each = 3 * matrix_bytes(&flat);
+    const cpumoe_matrix flat =
+        dense_matrix(formats->experts, 256, shape->hidden * shape->width / 256);
+    const size_t each = 3 * matrix_bytes(&flat), memory = cm_physical_memory();
+    const size_t turn = formats->favoured == HALF_OF_LAYERS ? 2 : 1; /* layers that differ */
+    const size_t room = size_min((size_t)6 << 30, memory / 2);
 
     *self = (workload){.made = reference_allocate(MOST_LAYERS, sizeof *self->made)};
-    snprintf(self->dtype, sizeof self->dtype, "%s", format_name(format));
+    snprintf(self->dtype, sizeof self->dtype, "%s", formats->name);
     if (!experts) {
-        experts =
-            size_max(size_min(shape->layer.experts, ((size_t)6 << 30) / each), shape->layer.top_k);
+        experts = size_max(size_min(shape->layer.experts, room / turn / each), shape->layer.top_k);
         if (experts < shape->layer.experts)
             snprintf(self->note, sizeof self->note,
-                     "a slice of %zu of the %zu experts, to fit in 6 GiB; see --experts", experts,
-                     shape->layer.experts);
+                     "a slice of %zu of the %zu experts, to fit in %.1f GB; see --experts", experts,
+                     shape->layer.experts, (double)room / 1e9);
     }
+    if (turn * experts * each > memory)
+        fail("out of memory: %zu experts in %s take %.1f GB, and this process may use %.1f; give "
+             "fewer with --experts, or a smaller --dtype",
+             experts, formats->name, (double)(turn * experts * each) / 1e9, (double)memory / 1e9);
+
     /* Every call reads its layer's shared expert, so other layers must push that out of the cache.
      */
     while (self->layer_count < MOST_LAYERS &&
-           (self->bytes < least_bytes ||
+           (self->bytes < least_bytes || self->layer_count % turn ||
             (shape->shared_width &&
              self->layer_count * each * shape->layer.top_k < least_bytes / 10))) {
-        make_layer(self, &self->made[self->layer_count], shape, format, experts);
+        make_layer(self, &self->made[self->layer_count], shape, formats, experts);
         add_layer(self, &self->made[self->layer_count].layer);
     }
 }
 
+void make_preset_workload(workload *self, const preset *shape, cpumoe_format format, size_t experts,
+                          size_t least_bytes)
+{
+    const mix formats = plain_mix(format);
+    make_mixed_workload(self, shape, &formats, experts, least_bytes);
+}
+
 /* ---- Models ---- */
+
+void page_in(const cpumoe_matrix *matrix, size_t experts)
+{
+    for (size_t n = 0; matrix && n < experts * PLANE_KINDS; n++) {
+        const cpumoe_plane plane = plane_of(matrix, n % PLANE_KINDS);
+        const size_t bytes = span_of(plane, plane_extent(matrix, n % PLANE_KINDS));
+
+        for (size_t offset = 0; offset < bytes; offset += 4096)
+            (void)((const volatile uint8_t *)row_address(plane, n / PLANE_KINDS, 0))[offset];
+    }
+}
 
 static void use_matrix(workload *self, const cpumoe_matrix *matrix, size_t experts)
 {
@@ -130,16 +154,9 @@ static void use_matrix(workload *self, const cpumoe_matrix *matrix, size_t exper
     snprintf(fenced, sizeof fenced, "+%s+", self->dtype);
     snprintf(name, sizeof name, "+%s+", format_name(matrix->format));
     if (!strstr(fenced, name))
-        snprintf(self->dtype + strlen(self->dtype), sizeof self->dtype - strlen(self->dtype),
-                 "%s%s", self->dtype[0] ? "+" : "", format_name(matrix->format));
-
-    for (size_t n = 0; n < experts * PLANE_KINDS; n++) {
-        const cpumoe_plane plane = plane_of(matrix, n % PLANE_KINDS);
-        const size_t bytes = span_of(plane, plane_extent(matrix, n % PLANE_KINDS));
-
-        for (size_t offset = 0; offset < bytes; offset += 4096)
-            (void)((const volatile uint8_t *)row_address(plane, n / PLANE_KINDS, 0))[offset];
-    }
+        append(self->dtype, sizeof self->dtype, "%s%s", self->dtype[0] ? "+" : "",
+               format_name(matrix->format));
+    page_in(matrix, experts);
 }
 
 static void use_layer(workload *self, const cpumoe_layer *layer)
@@ -164,7 +181,8 @@ void make_model_workload(workload *self, const cpumoe_model *model, size_t least
                  layers[count]->top_k <= layers[count]->experts;
     }
     if (!count)
-        fail("the model has no layer with experts and a top-k");
+        fail("the model is dense, or has no top-k: bench times experts, and `cpumoe advise` times "
+             "any model");
 
     /* Formats vary between layers, so take several even where one would fill the caches. */
     const size_t each = layers[0]->experts * expert_bytes(layers[0]);

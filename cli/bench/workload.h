@@ -1,22 +1,10 @@
 /* Layers to time, and calls that stream their experts from memory rather than from a cache. */
 #pragma once
 
+#include "cli/bench/mixes.h"
+#include "cli/bench/presets.h"
 #include "cli/tool.h"
 #include "reference/synthetic.h"
-
-typedef struct {
-    const char *name;
-    size_t hidden, width, shared_width;
-    cpumoe_layer layer; /* all but its matrices */
-    bool ungated, biases, selection_bias, shared_router;
-} preset;
-
-/* NULL past the last. */
-const preset *preset_at(size_t index);
-
-/* In any letter case. These exit if there is none. */
-const preset *find_preset(const char *name);
-cpumoe_format find_format(const char *name);
 
 enum { MOST_LAYERS = 64 };
 
@@ -36,9 +24,14 @@ typedef struct {
 /* How many bytes must pass before any are read again. */
 size_t streaming_bytes(const cpumoe_context_info *machine);
 
-/* `experts` may be zero: as many as the preset has, if they fit in 6 GiB. */
+/* `experts` may be zero: as many as the preset has, if they fit in 6 GiB and in memory. */
+void make_mixed_workload(workload *self, const preset *shape, const mix *formats, size_t experts,
+                         size_t least_bytes);
 void make_preset_workload(workload *self, const preset *shape, cpumoe_format format, size_t experts,
                           size_t least_bytes);
+
+/* Reads a byte of each page of the first so many experts. NULL does nothing. */
+void page_in(const cpumoe_matrix *matrix, size_t experts);
 
 /* Takes evenly spaced layers, and pages them in. */
 void make_model_workload(workload *self, const cpumoe_model *model, size_t least_bytes);

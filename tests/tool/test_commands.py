@@ -121,6 +121,34 @@ def test_bench_has_a_consistent_row_for_each_case():
     assert not any("cache" in warning for warning in report["warnings"])
 
 
+def test_bench_takes_a_mix_and_llama_cpps_words():
+    (row,) = tool_json(*SMALL, "--dtype", "q4_k_m", "--batch", 1, "-t", 1)["results"]
+    assert (row["dtype"], row["threads"]) == ("Q4_K_M", 1)
+    bits = row["gbs"] * row["ms"] * 1e6 / 1024 / 512 / 3
+    assert 4.499 < bits < (2 * 4.5 + 6.5625) / 3 + 0.001
+
+
+def test_a_preset_defaults_to_the_format_that_its_model_ships_in():
+    words = "bench", "--preset", "gpt-oss-20b", "--experts", 4, "--batch", 1, "--reps", 1
+    assert tool_json(*words)["results"][0]["dtype"] == "MXFP4"
+
+
+def test_a_sweep_has_a_table_for_each_case_and_names_the_best_count():
+    words = *SMALL, "--threads", "sweep", "--batch", "1,8"
+    report = tool_json(*words, "--scalar-quantizers")
+    cases = [(table["batch"], table["scalar_quantizers"]) for table in report["scaling"]]
+    assert cases == [(1, False), (1, True), (8, False), (8, True)]
+    for table in report["scaling"]:
+        times = {row["threads"]: row["ms"] for row in table["counts"]}
+        assert list(times) == sorted({row["threads"] for row in report["results"]})
+        assert {1, tool_json("info")["threads"]["chosen"]} <= set(times)
+        assert table["best_threads"] == min(times, key=times.get)
+        for row in table["counts"]:
+            assert row["speedup"] == pytest.approx(times[1] / row["ms"], 1e-4)
+            assert row["efficiency"] == pytest.approx(row["speedup"] / row["threads"], 1e-4)
+    assert re.search(r"Q4_K on \w+, batch 8: best with \d+ thread", tool(*words).stdout)
+
+
 def test_bench_sweeps_rungs_and_quantizers():
     rows = tool_json(*SMALL, "--batch", 1, "--isa", "all", "--scalar-quantizers")["results"]
     rungs = [name for name in tool_json("info")["isa"]["available"] if name != "amx"]
