@@ -1,97 +1,55 @@
 #include "model/architectures.h"
 
 #include "base/error.h"
+#include "model/names.h"
 
-#include <stdio.h>
-#include <string.h>
-
-/* The defaults are softmax scores and SwiGLU. */
-static const architecture architectures[] = {
-    {.name = "deepseek2", .keyed = true},
-    {.name = "deepseek4", .scoring = CPUMOE_SQRT_SOFTPLUS, .keyed = true},
-    {.name = "glm4moe", .scoring = CPUMOE_SIGMOID, .keyed = true},
-    {.name = "gpt-oss", .renormalize = true, .activation = CPUMOE_SWIGLU_OAI, .clamp = 7},
-    {.name = "granitehybrid", .renormalize = true},
-    {.name = "granitemoe", .renormalize = true},
-    {.name = "llama", .renormalize = true},
-    {.name = "llama4", .scoring = CPUMOE_SIGMOID, .weight_inputs = true},
-    {.name = "nemotron_h_moe",
-     .scoring = CPUMOE_SIGMOID,
-     .activation = CPUMOE_RELU_SQUARED,
-     .keyed = true,
-     .ungated = true},
-    {.name = "olmoe"},
-    {.name = "qwen2moe"},
-    {.name = "qwen35moe", .renormalize = true},
-    {.name = "qwen3moe", .renormalize = true},
-    {.name = "qwen3next", .renormalize = true},
-    {.name = "qwen4exp", .renormalize = true},
-};
-
-#define LIKE_DEEPSEEK_V3 .scoring = CPUMOE_SIGMOID, .renormalize = true, .keyed = true
-
-static const architecture model_types[] = {
-    {.name = "deepseek_v2", .keyed = true, .route_scale = 1},
-    {.name = "deepseek_v3", LIKE_DEEPSEEK_V3, .route_scale = 2.5F, .groups = 8, .top_groups = 4},
-    {.name = "deepseek_v32", LIKE_DEEPSEEK_V3, .route_scale = 2.5F, .groups = 8, .top_groups = 4},
-    {.name = "glm4_moe", LIKE_DEEPSEEK_V3, .route_scale = 1},
-    {.name = "gpt_oss",
-     .renormalize = true,
-     .activation = CPUMOE_SWIGLU_OAI,
-     .clamp = 7,
-     .transposed = true,
-     .interleaved = true},
-    {.name = "granitemoe", .renormalize = true},
-    {.name = "granitemoehybrid", .renormalize = true},
-    {.name = "granitemoeshared", .renormalize = true},
-    {.name = "kimi_k2", LIKE_DEEPSEEK_V3, .route_scale = 2.827F},
-    {.name = "llama4_text", .scoring = CPUMOE_SIGMOID, .weight_inputs = true, .transposed = true},
-    {.name = "mixtral", .renormalize = true},
-    {.name = "nemotron_h",
-     LIKE_DEEPSEEK_V3,
-     .route_scale = 1,
-     .activation = CPUMOE_RELU_SQUARED,
-     .ungated = true},
-    {.name = "olmoe", .keyed = true},
-    {.name = "qwen2_moe", .keyed = true},
-    {.name = "qwen3_5_moe_text", .renormalize = true},
-    {.name = "qwen3_moe", .keyed = true},
-    {.name = "qwen3_next", .renormalize = true, .keyed = true},
-};
-
-static cpumoe_status find_in(const architecture *table, size_t count, text name,
-                             const architecture **found, cpumoe_error *error)
+const architecture *cm_find_architecture(const architecture *table, text name)
 {
-    char known[256] = "";
+    while (table->names && !cm_has_word(table->names, name))
+        table++;
+    return table->names ? table : NULL;
+}
 
-    for (size_t i = 0; i < count; i++) {
-        *found = &table[i];
-        if (cm_text_is(name, table[i].name))
-            return CPUMOE_OK;
-        snprintf(known + strlen(known), sizeof known - strlen(known), " %s", table[i].name);
+/* Looks for any sign, so that experts under unfamiliar names aren't taken for a dense model. */
+static bool has_experts(const cpumoe_model *model)
+{
+    static const char *const signs[] = {"expert", "_exps.",       "moe.",
+                                        "router", "ffn_gate_inp", "switch_mlp"};
+
+    for (size_t i = 0; i < model->tensor_count; i++) {
+        const text name = model->tensors[i].name;
+
+        if (cm_is_expert_name(name))
+            return true;
+        for (size_t sign = 0; sign < COUNT_OF(signs); sign++)
+            if (name_has(name, signs[sign]))
+                return true;
     }
-    return FAIL(error, CPUMOE_UNSUPPORTED, "unknown architecture \"%.*s\"; cpumoe knows:%s",
-                TEXT_ARGUMENTS(name), known);
+    return false;
 }
 
-cpumoe_status cm_find_architecture(text name, const architecture **found, cpumoe_error *error)
+cpumoe_status cm_accept_architecture(cpumoe_model *model, const architecture *kind, text name,
+                                     cpumoe_error *error)
 {
-    return find_in(architectures, COUNT_OF(architectures), name, found, error);
+    if (kind && kind->refusal)
+        return FAIL(error, CPUMOE_UNSUPPORTED, "the architecture \"%.*s\" is not supported: %s",
+                    TEXT_ARGUMENTS(name), kind->refusal);
+    model->is_dense = !has_experts(model);
+    if (!kind && !model->is_dense)
+        return FAIL(error, CPUMOE_UNSUPPORTED,
+                    "unknown architecture \"%.*s\"; docs/models.md lists those that cpumoe knows",
+                    TEXT_ARGUMENTS(name));
+    name.length = name.length < LONGEST_NAME ? name.length : LONGEST_NAME;
+    return cm_copy_text(model, name, &model->info.architecture, error);
 }
 
-cpumoe_status cm_find_model_type(text name, const architecture **found, cpumoe_error *error)
+cpumoe_status cm_report_no_experts(const cpumoe_model *model, size_t index, cpumoe_error *error)
 {
-    return find_in(model_types, COUNT_OF(model_types), name, found, error);
-}
-
-void cm_apply_architecture(const architecture *kind, cpumoe_layer *layer)
-{
-    layer->scoring = kind->scoring;
-    layer->activation = kind->activation;
-    layer->clamp = kind->clamp;
-    layer->route_scale = kind->route_scale;
-    layer->groups = kind->groups;
-    layer->top_groups = kind->top_groups;
-    layer->renormalize = kind->renormalize;
-    layer->weight_inputs = kind->weight_inputs;
+    if (model->is_dense)
+        return FAIL(
+            error, CPUMOE_NOT_FOUND,
+            "layer %zu has no experts: this is a dense model (%s), not a mixture of experts", index,
+            model->info.architecture);
+    return FAIL(error, CPUMOE_NOT_FOUND,
+                "layer %zu has no experts: it is dense, or not in the model's files", index);
 }

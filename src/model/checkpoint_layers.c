@@ -3,359 +3,346 @@
 
 #include "base/error.h"
 #include "base/sizes.h"
-#include "format/format.h"
+#include "model/checkpoint_config.h"
+#include "model/checkpoint_experts.h"
 
-#include <stdio.h>
+#include <math.h>
 #include <string.h>
 
-/* Such as "model.layers.3" and "model.layers.3.mlp". */
+/* What the tensors' names tell of one layer. Without experts, its names are absent. */
 typedef struct {
-    text layer, block;
-} layer_names;
+    layer_names names;
+    text rival;    /* another block that has the layer's number */
+    text stranger; /* a tensor in the block that is no part of any layer that we know */
+} layer_survey;
 
 typedef struct {
     checkpoint files;
-    const architecture *kind;
-    cpumoe_layer common; /* what the configuration says of every layer */
-    layer_names names[MOST_LAYERS];
+    const architecture *kind; /* NULL for a dense model that we don't know */
+    checkpoint_config config;
+    layer_survey layers[MOST_LAYERS];
 } checkpoint_source;
 
-/* ---- The configuration ---- */
+/* ---- The router ---- */
 
-/* A multimodal model keeps these keys in its text_config. Some go by two or three names. */
-static json setting(json config, const char *name, const char *second, const char *third)
+/* A router can't be transposed, and is small, so one that is stored so gets a copy. */
+static cpumoe_status transpose_router(cpumoe_model *model, const tensor *stored,
+                                      cpumoe_layer *layer, cpumoe_error *error)
 {
-    const char *names[] = {name, second, third};
-    const json places[] = {cm_json_member(config, "text_config"), config};
-    json found = {0};
+    const size_t rows = stored->shape[0], columns = stored->shape[1];
+    cpumoe_matrix *router;
+    const float *values;
+    float *copy;
 
-    for (size_t i = 0; i < 6 && !found.start; i++)
-        if (names[i % 3])
-            found = cm_json_member(places[i / 3], names[i % 3]);
-    return found;
-}
-
-static cpumoe_status refuse(const char *name, json value, const char *expected, cpumoe_error *error)
-{
-    return FAIL(error, CPUMOE_BAD_FILE, "config.json: %s is %.*s; expected %s", name,
-                TEXT_ARGUMENTS(cm_json_spelling(value)), expected);
-}
-
-/* These two leave the value alone if the key is absent. */
-static cpumoe_status read_count(json config, const char *name, size_t *count, cpumoe_error *error)
-{
-    const json value = setting(config, name, NULL, NULL);
-    return !value.start || cm_json_size(value, count)
-               ? CPUMOE_OK
-               : refuse(name, value, "a whole number", error);
-}
-
-static cpumoe_status read_float(json config, const char *name, float *number, cpumoe_error *error)
-{
-    const json value = setting(config, name, NULL, NULL);
-    double found = *number;
-
-    if (value.start && !(cm_json_number(value, &found) && found > 0 && found <= 1e30))
-        return refuse(name, value, "a finite, positive number", error);
-    *number = (float)found;
+    TRY(cm_expect_shape(stored, layer->experts, size_max(columns, 1), 1, error));
+    TRY(cm_copy_floats(model, stored, rows * columns, &values, error));
+    TRY(cm_allocate(model, rows * columns, sizeof *copy, &copy, error));
+    TRY(cm_allocate(model, 1, sizeof *router, &router, error));
+    for (size_t i = 0; i < rows * columns; i++)
+        copy[i % rows * columns + i / rows] = values[i];
+    *router = (cpumoe_matrix){.size = sizeof *router,
+                              .rows = rows,
+                              .columns = columns,
+                              .format = CPUMOE_F32,
+                              .data = copy,
+                              .row_stride = columns * sizeof *copy};
+    layer->router = router;
     return CPUMOE_OK;
 }
 
-static cpumoe_status read_activation(json config, cpumoe_layer *layer, cpumoe_error *error)
+/* The last `always` experts get a bias that no score can beat. */
+static cpumoe_status load_selection_bias(const checkpoint_layer *from, size_t always,
+                                         cpumoe_layer *layer, cpumoe_error *error)
 {
-    static const struct {
-        const char *name;
-        cpumoe_activation activation;
-    } known[] = {{"silu", CPUMOE_SILU},
-                 {"swish", CPUMOE_SILU},
-                 {"gelu", CPUMOE_GELU},
-                 {"gelu_new", CPUMOE_GELU_TANH},
-                 {"gelu_pytorch_tanh", CPUMOE_GELU_TANH},
-                 {"relu", CPUMOE_RELU},
-                 {"relu2", CPUMOE_RELU_SQUARED}};
-    const json name = setting(config, "mlp_hidden_act", "hidden_act", NULL);
-    float alpha = 1.702F;
+    cpumoe_model *model = from->files->model;
+    const size_t count = layer->experts - always;
+    const tensor *found = cm_find_in_layer(
+        model, from->names,
+        "gate.e_score_correction_bias router.e_score_correction_bias e_score_correction_bias "
+        "experts.e_score_correction_bias moe_statics.e_score_correction_bias "
+        "gate.moe_statics.e_score_correction_bias "
+        "text_moe.gate.moe_statics.e_score_correction_bias "
+        "gate.expert_bias router.expert_bias moe.router.expert_bias expert_bias router_bias");
+    float *bias;
 
-    if (layer->activation == CPUMOE_SWIGLU_OAI) {
-        TRY(read_float(config, "swiglu_alpha", &alpha, error));
-        if (alpha != 1.702F)
-            return FAIL(error, CPUMOE_UNSUPPORTED,
-                        "config.json: swiglu_alpha is %g; expected 1.702", alpha);
-        if (!json_begins(setting(config, "swiglu_limit", NULL, NULL), 'I'))
-            return read_float(config, "swiglu_limit", &layer->clamp, error);
-        layer->clamp = 0;
+    if (!found && from->kind->bias_is_for_choice)
+        found = cm_find_in_layer(model, from->names, "gate.bias");
+    if (!found && !always)
         return CPUMOE_OK;
-    }
-    for (size_t i = 0; i < COUNT_OF(known); i++) {
-        if (cm_json_is(name, known[i].name)) {
-            layer->activation = known[i].activation;
-            return CPUMOE_OK;
-        }
-    }
-    return !name.start ? CPUMOE_OK
-                       : FAIL(error, CPUMOE_UNSUPPORTED,
-                              "config.json: the activation %.*s is not supported",
-                              TEXT_ARGUMENTS(cm_json_spelling(name)));
-}
-
-static cpumoe_status read_router_keys(json config, const architecture *kind, cpumoe_layer *layer,
-                                      cpumoe_error *error)
-{
-    const json renormalize = setting(config, "norm_topk_prob", NULL, NULL);
-    const json method = setting(config, "topk_method", NULL, NULL);
-
-    if (renormalize.start && !json_begins(renormalize, 't') && !json_begins(renormalize, 'f'))
-        return refuse("norm_topk_prob", renormalize, "true or false", error);
-    if (renormalize.start)
-        layer->renormalize = json_begins(renormalize, 't');
-    if (cm_json_is(method, "group_limited_greedy"))
-        return FAIL(error, CPUMOE_UNSUPPORTED,
-                    "config.json: the topk_method group_limited_greedy is not supported");
-    if (kind->route_scale != 0)
-        TRY(read_float(config, "routed_scaling_factor", &layer->route_scale, error));
-    if (kind->scoring != CPUMOE_SIGMOID)
-        return CPUMOE_OK;
-    TRY(read_count(config, "n_group", &layer->groups, error));
-    return read_count(config, "topk_group", &layer->top_groups, error);
-}
-
-static cpumoe_status read_config(checkpoint_source *from, json config, cpumoe_error *error)
-{
-    const json type = setting(config, "model_type", NULL, NULL);
-    const json experts = setting(config, "n_routed_experts", "num_local_experts", "num_experts");
-    const json top_k = setting(config, "num_experts_per_tok", "experts_per_token", NULL);
-    cpumoe_layer *layer = &from->common;
-
-    if (!json_begins(type, '"'))
-        return refuse("model_type", type, "a name", error);
-    TRY(cm_find_model_type(cm_json_spelling(type), &from->kind, error));
-    *layer = (cpumoe_layer){.size = sizeof *layer};
-    cm_apply_architecture(from->kind, layer);
-    if (!cm_json_size(experts, &layer->experts))
-        return refuse("num_experts, num_local_experts or n_routed_experts", experts,
-                      "a whole number", error);
-    if (!cm_json_size(top_k, &layer->top_k) ||
-        (layer->experts && (!layer->top_k || layer->top_k > layer->experts)))
-        return refuse("num_experts_per_tok", top_k, "1 to the number of experts", error);
-    TRY(read_activation(config, layer, error));
-    return from->kind->keyed ? read_router_keys(config, from->kind, layer, error) : CPUMOE_OK;
-}
-
-/* ---- Modules ---- */
-
-typedef char module_name[LONGEST_NAME];
-
-/* The first of `children` that exists under `parent`, or NULL. They have a space between them. */
-static const char *find_child(const checkpoint_source *from, text parent, const char *children,
-                              module_name name)
-{
-    for (size_t length; *children; children += length + (children[length] == ' ')) {
-        length = strcspn(children, " ");
-        snprintf(name, sizeof(module_name), "%.*s.%.*s", (int)parent.length, parent.start,
-                 (int)length, children);
-        if (cm_has_module(from->files.model, name))
-            return name;
-    }
-    return NULL;
-}
-
-static const module_place single = {.experts = 1, .held = 1, .parts = 1};
-
-/* Leaves `loaded` NULL if there is none of the `children`. */
-static cpumoe_status load_child(checkpoint_source *from, text parent, const char *children,
-                                module_place place, const cpumoe_matrix **loaded,
-                                cpumoe_error *error)
-{
-    module_name name;
-
-    place.name = find_child(from, parent, children, name);
-    return place.name ? cm_load_module(&from->files, place, loaded, error) : CPUMOE_OK;
-}
-
-static cpumoe_status load_halves(checkpoint_source *from, text parent, const char *children,
-                                 module_place place, const cpumoe_matrix **gate,
-                                 const cpumoe_matrix **up, cpumoe_error *error)
-{
-    place.parts = 2;
-    TRY(load_child(from, parent, children, place, gate, error));
-    place.part = 1;
-    return load_child(from, parent, children, place, up, error);
-}
-
-static cpumoe_status load_routed(checkpoint_source *from, text block, cpumoe_layer *layer,
-                                 cpumoe_error *error)
-{
-    static const char *const roles[2][3] = {{"gate_proj", "up_proj", "down_proj"},
-                                            {"w1", "w3", "w2"}};
-    static const char merged[] = "experts.gate_up_proj input_linear";
-    const cpumoe_matrix **matrices[] = {&layer->gate, &layer->up, &layer->down};
-    module_place place = {.experts = layer->experts,
-                          .first = layer->first_expert,
-                          .held = layer->held_experts,
-                          .parts = 1,
-                          .transposed = from->kind->transposed};
-    module_name name;
-
-    TRY(load_child(from, block, "experts.down_proj output_linear", place, &layer->down, error));
-    if (layer->down && (from->kind->ungated || from->kind->interleaved)) {
-        layer->interleaved = from->kind->interleaved;
-        return load_child(from, block, layer->interleaved ? merged : "experts.up_proj", place,
-                          &layer->up, error);
-    }
-    if (layer->down)
-        return load_halves(from, block, merged, place, &layer->gate, &layer->up, error);
-
-    const bool numbered =
-        find_child(from, block, "experts.0.w1 experts.0.w2 experts.1.w2", name) != NULL;
-    snprintf(name, sizeof name, "%.*s.experts", (int)block.length, block.start);
-    place.name = name;
-    place.transposed = false;
-    for (size_t role = from->kind->ungated; role < COUNT_OF(matrices); role++) {
-        place.after_number = roles[numbered][role];
-        TRY(cm_load_module(&from->files, place, matrices[role], error));
-    }
-    return CPUMOE_OK;
-}
-
-static cpumoe_status load_shared(checkpoint_source *from, layer_names names, cpumoe_layer *layer,
-                                 cpumoe_error *error)
-{
-    TRY(load_halves(from, names.layer, "shared_mlp.input_linear", single, &layer->shared_gate,
-                    &layer->shared_up, error));
-    TRY(load_child(from, names.layer, "shared_mlp.output_linear", single, &layer->shared_down,
-                   error));
-    TRY(load_child(from, names.block, "shared_expert.gate_proj shared_experts.gate_proj", single,
-                   &layer->shared_gate, error));
-    TRY(load_child(from, names.block, "shared_expert.up_proj shared_experts.up_proj", single,
-                   &layer->shared_up, error));
-    TRY(load_child(from, names.block, "shared_expert.down_proj shared_experts.down_proj", single,
-                   &layer->shared_down, error));
-    return load_child(from, names.block, "shared_expert_gate", single, &layer->shared_router,
-                      error);
-}
-
-static cpumoe_status expect_matrix(text block, const char *role, const cpumoe_matrix *found,
-                                   size_t rows, size_t columns, cpumoe_error *error)
-{
+    TRY(cm_allocate(model, layer->experts, sizeof *bias, &bias, error));
+    layer->selection_bias = bias;
+    for (size_t i = count; i < layer->experts; i++)
+        bias[i] = INFINITY;
     if (!found)
-        return FAIL(error, CPUMOE_BAD_FILE, "%.*s: the weights of %s are missing",
-                    TEXT_ARGUMENTS(block), role);
-    if (found->rows != rows || found->columns != columns)
-        return FAIL(error, CPUMOE_BAD_FILE,
-                    "%.*s: %s has %zu rows of %zu; expected %zu rows of %zu", TEXT_ARGUMENTS(block),
-                    role, found->rows, found->columns, rows, columns);
+        return CPUMOE_OK;
+
+    /* The row for text comes before that for images. */
+    const bool has_two_rows = from->kind->text_experts && found->shape[1] == 2;
+    TRY(cm_expect_floats(found, has_two_rows ? 2 * count : count, error));
+    cm_read_floats(found, 0, count, bias);
     return CPUMOE_OK;
 }
 
-static cpumoe_status check_shapes(const architecture *kind, text block, const cpumoe_layer *layer,
-                                  cpumoe_error *error)
+static cpumoe_status load_router(const checkpoint_layer *from, layer_recipe *recipe,
+                                 cpumoe_error *error)
 {
-    const size_t hidden = layer->down->rows, width = layer->down->columns;
-    const size_t shared = layer->shared_down ? layer->shared_down->columns : 0;
+    cpumoe_model *model = from->files->model;
+    cpumoe_layer *layer = &recipe->layer;
+    const tensor *transposed = cm_find_in_layer(
+        model, from->names, from->kind->text_experts ? "gate.weight" : "gate_kernel");
 
-    TRY(expect_matrix(block, "the experts' up", layer->up, width << layer->interleaved, hidden,
-                      error));
-    if (layer->gate)
-        TRY(expect_matrix(block, "the experts' gate", layer->gate, width, hidden, error));
-    if (layer->shared_gate || layer->shared_up || layer->shared_down || layer->shared_router) {
-        TRY(expect_matrix(block, "the shared down", layer->shared_down, hidden, shared, error));
-        TRY(expect_matrix(block, "the shared up", layer->shared_up, shared, hidden, error));
-        if (!kind->ungated)
-            TRY(expect_matrix(block, "the shared gate", layer->shared_gate, shared, hidden, error));
-    }
-    if (layer->shared_router)
-        TRY(expect_matrix(block, "shared_expert_gate", layer->shared_router, 1, hidden, error));
-    return expect_matrix(block, "the router", layer->router, layer->experts, hidden, error);
+    if (from->kind->outside_router || cm_find_in_layer(model, from->names, "gate.tid2eid"))
+        return CPUMOE_OK;
+    /* A name that ends in "weight" loads that tensor without the module's bias. */
+    TRY(transposed ? transpose_router(model, transposed, layer, error)
+                   : cm_load_child(from, from->names.block,
+                                   from->kind->bias_is_for_choice
+                                       ? "gate.weight"
+                                       : "gate router router.layer router.gate router.proj gate.wg "
+                                         "gate.linear text_moe.gate router.classifier.weight",
+                                   &layer->router, error));
+    if (!layer->router)
+        return FAIL(error, CPUMOE_BAD_FILE, "%.*s: the weights of the router are missing",
+                    TEXT_ARGUMENTS(from->names.block));
+    if (recipe->has_selection_bias)
+        TRY(load_selection_bias(from, recipe->shared_experts, layer, error));
+
+    const tensor *each = cm_find_in_layer(model, from->names, "router.per_expert_scale");
+    const tensor *all = cm_find_in_layer(model, from->names, "gate.global_scale");
+    if (each || !all)
+        return cm_copy_floats(model, each, layer->experts, &layer->route_scales, error);
+
+    float *scales;
+    TRY(cm_expect_floats(all, 1, error));
+    TRY(cm_allocate(model, layer->experts, sizeof *scales, &scales, error));
+    cm_read_floats(all, 0, 1, scales);
+    for (size_t i = 1; i < layer->experts; i++)
+        scales[i] = scales[0];
+    layer->route_scales = scales;
+    return CPUMOE_OK;
 }
 
-static cpumoe_status load_layer(void *source, size_t index, cpumoe_layer *layer,
+/* ---- One layer ---- */
+
+/* JetMoE adds a bias to the sum. As its weights add up to 1, each expert can add it instead. */
+static cpumoe_status load_block_bias(const checkpoint_layer *from, cpumoe_layer *layer,
+                                     cpumoe_error *error)
+{
+    const text block = from->names.block;
+    const tensor *found =
+        cm_find_tensor(from->files->model, "%.*s.bias", (int)block.length, block.start);
+    cpumoe_matrix *down = (cpumoe_matrix *)layer->down;
+    float *bias;
+
+    if (!found)
+        return CPUMOE_OK;
+    if (down->bias || !layer->renormalize || layer->route_scale != 0 || layer->from_latent)
+        return FAIL(error, CPUMOE_UNSUPPORTED, "%.*s is not supported in this architecture",
+                    TEXT_ARGUMENTS(found->name));
+    TRY(cm_expect_floats(found, down->rows, error));
+    TRY(cm_allocate(from->files->model, layer->held_experts, down->rows * sizeof *bias, &bias,
+                    error));
+    for (size_t i = 0; i < layer->held_experts; i++)
+        cm_read_floats(found, 0, down->rows, bias + i * down->rows);
+    down->bias = bias;
+    down->bias_format = CPUMOE_F32;
+    down->bias_stride = down->rows * sizeof *bias;
+    return CPUMOE_OK;
+}
+
+static cpumoe_status load_layer(void *argument, size_t index, cpumoe_layer *loaded,
                                 cpumoe_error *error)
 {
-    checkpoint_source *from = source;
-    cpumoe_model *model = from->files.model;
-    const text block = from->names[index].block;
-    module_name name;
+    checkpoint_source *source = argument;
+    cpumoe_model *model = source->files.model;
+    const layer_survey *survey = &source->layers[index];
+    const checkpoint_layer from = {&source->files, source->kind, survey->names};
+    const text block = survey->names.block;
+    layer_recipe recipe;
+    cpumoe_layer *layer = &recipe.layer;
 
     if (!block.start)
-        return FAIL(error, CPUMOE_NOT_FOUND,
-                    "layer %zu has no experts: it is dense, or not in these files", index);
-    if (find_child(from, block, "fc1_latent_proj", name))
+        return cm_report_no_experts(model, index, error);
+    if (survey->rival.start)
+        return FAIL(error, CPUMOE_UNSUPPORTED, "both %.*s and %.*s could be layer %zu",
+                    TEXT_ARGUMENTS(block), TEXT_ARGUMENTS(survey->rival), index);
+    if (survey->stranger.start)
         return FAIL(error, CPUMOE_UNSUPPORTED,
-                    "layer %zu has its experts in a latent space, which cpumoe doesn't compute",
-                    index);
-    *layer = from->common;
+                    "%.*s may change what its layer computes, and cpumoe doesn't know it",
+                    TEXT_ARGUMENTS(survey->stranger));
+    TRY(cm_config_recipe(&source->config, source->kind, index, NULL, &recipe, error));
+    layer->experts += layer->identity_experts;
     TRY(cm_hold_experts(model, layer, error));
-    TRY(load_routed(from, block, layer, error));
-    TRY(load_shared(from, from->names[index], layer, error));
-    TRY(load_child(from, block, "gate router router.layer", single, &layer->router, error));
-    TRY(check_shapes(from->kind, block, layer, error));
-    return cm_copy_floats(
-        model,
-        cm_find_tensor(model, "%.*s.gate.e_score_correction_bias", (int)block.length, block.start),
-        layer->experts, &layer->selection_bias, error);
+    TRY(cm_load_routed(&from, layer, error));
+    TRY(source->kind->shared_is_routed
+            ? cm_append_shared(&from, recipe.shared_experts, layer, error)
+            : cm_load_shared(&from, layer, error));
+    TRY(cm_load_child(&from, block, "fc1_latent_proj pre_expert_proj routed_expert_down_proj",
+                      &layer->to_latent, error));
+    TRY(cm_load_child(&from, block, "fc2_latent_proj post_expert_proj routed_expert_up_proj",
+                      &layer->from_latent, error));
+    TRY(load_block_bias(&from, layer, error));
+    TRY(load_router(&from, &recipe, error));
+    return cm_assemble_layer(model, source->kind, from.names, &recipe, loaded, error);
 }
 
-/* ---- Layers ---- */
+/* ---- Finding the layers ---- */
 
-/* The offset of `part` in `name`, or the name's length. */
-static size_t offset_of(text name, const char *part)
+/* The start of `name` up to its layer's number, as in "model.layers.3". Absent if it has none, or
+ * belongs to a part of the model that numbers its layers apart: a tower for images or sound, or a
+ * head that predicts further tokens. */
+static text layer_of(text name, size_t *number)
 {
-    for (size_t i = 0, length = strlen(part); i + length <= name.length; i++)
-        if (name.start[i] == part[0] && memcmp(name.start + i, part, length) == 0)
-            return i;
-    return name.length;
+    static const char *const other_parts[] = {"mtp", "vis", "audio", "speech", "talker", "dspark"};
+    const size_t word = size_min(cm_offset_of(name, "layers."), cm_offset_of(name, "blocks."));
+    size_t end = word + strlen("layers.");
+
+    if (name.length >= LONGEST_NAME / 2 || !cm_read_number(name, &end, number))
+        return (text){0};
+    for (size_t i = 0; i < COUNT_OF(other_parts); i++)
+        if (name_has((text){name.start, word}, other_parts[i]))
+            return (text){0};
+    return (text){name.start, end};
 }
 
-/* Notes the names of the layer that has this tensor among its experts. Returns one more than its
- * number, or 0. Vision towers and multi-token heads have layers of their own. */
-static size_t note_layer(checkpoint_source *from, text name)
+/* The module that has this tensor among its routed experts, as in "model.layers.3.mlp". */
+static text block_of(const tensor *found)
 {
-    const size_t block = size_min(offset_of(name, ".experts."), offset_of(name, ".output_linear."));
-    const size_t first = offset_of(name, "layers.") + strlen("layers.");
-    size_t end = first, number = 0;
+    const text name = found->name;
+    size_t end = size_min(cm_offset_of(name, ".experts."), cm_offset_of(name, ".output_linear."));
 
-    if (block == name.length || name.length >= LONGEST_NAME / 2 ||
-        offset_of(name, "shared_") < block || offset_of(name, "mtp") < first - strlen("layers.") ||
-        offset_of(name, "vis") < first - strlen("layers."))
-        return 0;
-    for (; end < size_min(block, first + 9) && name.start[end] >= '0' && name.start[end] <= '9';
-         end++)
-        number = 10 * number + (size_t)(name.start[end] - '0');
-    if (end > first && number < MOST_LAYERS)
-        from->names[number] = (layer_names){{name.start, end}, {name.start, block}};
-    return end > first ? number + 1 : 0;
+    if (end == name.length && found->shape[2] > 1)
+        end = cm_offset_of(name, ".down_proj");
+    end = size_min(end, cm_offset_of(name, ".text_moe."));
+
+    const text block = {name.start, end};
+    return end == name.length || name_has(block, "share") || name_has(block, "attention") ||
+                   name_has(block, ".vision_moe")
+               ? (text){0}
+               : block;
+}
+
+static bool begins_with(text name, text start)
+{
+    return name.length >= start.length && memcmp(name.start, start.start, start.length) == 0;
+}
+
+static void note_block(layer_survey *survey, layer_names names)
+{
+    const text known = survey->names.block;
+
+    /* An encoder that shares its decoder's weights may have a copy of them. */
+    if (!known.start || (name_has(known, "encoder") && !name_has(names.block, "encoder")))
+        *survey = (layer_survey){.names = names};
+    else if ((known.length != names.block.length || !begins_with(known, names.block)) &&
+             name_has(known, "encoder") == name_has(names.block, "encoder"))
+        survey->rival = names.block;
+}
+
+/* `child` is a module or tensor right within a block. */
+static bool is_known_child(const architecture *kind, text child)
+{
+    static const char known[] =
+        "experts input_linear output_linear gate_proj up_proj down_proj text_moe vision_moe bias "
+        "gate router gate_kernel moe_statics e_score_correction_bias expert_bias router_bias "
+        "shared_expert shared_experts shared_mlp shared_expert_gate shared_up_proj "
+        "shared_down_proj "
+        "fc1_latent_proj fc2_latent_proj pre_expert_proj post_expert_proj routed_expert_down_proj "
+        "routed_expert_up_proj tokens_per_expert";
+    text word;
+
+    for (const norm_place *place = kind->norms; place && place->field; place++)
+        for (const char *rest = place->tensor; cm_next_word(&rest, &word);)
+            if (begins_with(word, child) && word.start[child.length] == '.')
+                return true;
+    return cm_has_word(known, child);
+}
+
+static void note_stranger(const architecture *kind, layer_survey *survey, text name)
+{
+    const text block = survey->names.block;
+
+    /* Where the experts lie right within the layer, so does everything else. */
+    if (block.length == survey->names.layer.length || name.length <= block.length ||
+        !begins_with(name, block) || name.start[block.length] != '.')
+        return;
+
+    text child = {name.start + block.length + 1, name.length - block.length - 1};
+    child.length = cm_offset_of(child, ".");
+    if (!is_known_child(kind, child))
+        survey->stranger = name;
+}
+
+/* Returns one more than the highest number of a layer. */
+static size_t survey_layers(checkpoint_source *from)
+{
+    const cpumoe_model *model = from->files.model;
+    size_t count = 0, number;
+
+    for (size_t i = 0; i < model->tensor_count; i++) {
+        const layer_names names = {layer_of(model->tensors[i].name, &number),
+                                   block_of(&model->tensors[i])};
+
+        if (names.layer.start)
+            count = size_max(count, number + 1);
+        if (from->kind && names.layer.start && names.block.length >= names.layer.length &&
+            number < MOST_LAYERS)
+            note_block(&from->layers[number], names);
+    }
+    for (size_t i = 0; i < model->tensor_count; i++)
+        if (layer_of(model->tensors[i].name, &number).start && number < MOST_LAYERS &&
+            from->layers[number].names.block.start)
+            note_stranger(from->kind, &from->layers[number], model->tensors[i].name);
+    return count;
 }
 
 static cpumoe_status load_named_matrix(void *source, const char *name, const cpumoe_matrix **loaded,
                                        cpumoe_error *error)
 {
     checkpoint_source *from = source;
-    module_place place = single;
 
     if (!cm_has_module(from->files.model, name))
         return FAIL(error, CPUMOE_NOT_FOUND, "the model has no weights for %s", name);
-    place.name = name;
-    return cm_load_module(&from->files, place, loaded, error);
+    return cm_load_module(&from->files,
+                          (module_place){.name = name, .experts = 1, .held = 1, .parts = 1}, loaded,
+                          error);
+}
+
+/* So that a fault in the configuration, or a warning about it, comes once for the whole model. */
+static cpumoe_status try_first_recipe(checkpoint_source *from, size_t layers, cpumoe_error *error)
+{
+    layer_recipe recipe;
+
+    for (size_t i = 0; i < size_min(layers, MOST_LAYERS); i++)
+        if (from->layers[i].names.block.start)
+            return cm_config_recipe(&from->config, from->kind, i, &from->files.model->log, &recipe,
+                                    error);
+    return CPUMOE_OK;
 }
 
 cpumoe_status cm_load_checkpoint(cpumoe_model *model, json config, json other_settings,
                                  cpumoe_error *error)
 {
-    const json settings = setting(config, "quantization_config", "compression_config", NULL);
     checkpoint_source *from;
-    size_t layers = 0;
+    text name;
 
     TRY(cm_allocate(model, 1, sizeof *from, &from, error));
     from->files.model = model;
-    TRY(read_config(from, config, error));
+    cm_read_config(config, &from->config);
+    TRY(cm_find_model_type(&from->config, &name, &from->kind, error));
+    TRY(cm_sort_tensors(model, error));
+    TRY(cm_accept_architecture(model, from->kind, name, error));
+
+    /* The count leaves out a layer at the end that predicts further tokens. */
+    size_t layers = survey_layers(from);
+    TRY(cm_config_count(&from->config, "num_hidden_layers", &layers, error));
+    TRY(try_first_recipe(from, layers, error));
+
+    json settings = cm_config_member(&from->config, "quantization_config");
+    if (!settings.start)
+        settings = cm_config_member(&from->config, "compression_config");
     TRY(cm_read_quantization(settings.start ? settings : other_settings, &from->files.quantized,
                              error));
-    TRY(cm_sort_tensors(model, error));
-    for (size_t i = 0; i < model->tensor_count; i++)
-        layers = size_max(layers, note_layer(from, model->tensors[i].name));
-    TRY(read_count(config, "num_hidden_layers", &layers, error));
-
-    model->info.architecture = from->kind->name;
     TRY(cm_load_layers(model, layers, (model_reader){from, load_layer, load_named_matrix}, error));
     if (from->files.reordered_bytes)
         cm_log(

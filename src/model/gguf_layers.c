@@ -4,49 +4,67 @@
 #include "base/error.h"
 #include "base/sizes.h"
 #include "format/format.h"
-#include "model/architectures.h"
+#include "model/assembly.h"
+#include "model/gguf_rotations.h"
+#include "model/names.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 typedef struct {
     cpumoe_model *model;
     gguf_keys keys;
-    const architecture *kind;
+    const architecture *kind; /* NULL for a dense model that we don't know */
+    gguf_rotations rotations;
     size_t index;    /* of the layer */
     char prefix[32]; /* of its tensors */
-    char key_name[128];
+    char key_name[LONGEST_NAME + 64], spelled[32];
+    bool has_warned;
 } gguf_source;
+
+/* ---- Keys ---- */
+
+static const char *key(gguf_source *from, const char *name)
+{
+    snprintf(from->key_name, sizeof from->key_name, "%s.%s", from->model->info.architecture, name);
+    return from->key_name;
+}
+
+static cpumoe_status find_key(void *source, size_t known, key_value *value, cpumoe_error *error)
+{
+    const double absent = -0x1.5p900; /* no file has it */
+    gguf_source *from = source;
+    double number = absent;
+    cpumoe_error problem;
+
+    const cpumoe_status status =
+        cm_gguf_number(from->keys, key(from, cm_known_key(known)), from->index, &number, &problem);
+    if (status != CPUMOE_OK)
+        return FAIL(error, status, "%s", problem.message);
+    if (number != absent) {
+        snprintf(from->spelled, sizeof from->spelled, "%g", number);
+        *value = (key_value){{from->spelled, strlen(from->spelled)}, number};
+    }
+    return CPUMOE_OK;
+}
+
+static cpumoe_status read_recipe(gguf_source *from, layer_recipe *recipe, cpumoe_error *error)
+{
+    const logger *log = from->has_warned ? NULL : &from->model->log;
+    char prefix[64];
+
+    snprintf(prefix, sizeof prefix, "the key %s.", from->model->info.architecture);
+    from->has_warned = true;
+    return cm_read_recipe(from->kind, &(key_reader){prefix, true, from, find_key}, log, recipe,
+                          error);
+}
+
+/* ---- Matrices ---- */
 
 static const tensor *find(const gguf_source *from, const char *name, const char *suffix)
 {
     return cm_find_tensor(from->model, "%s%s.%s", from->prefix, name, suffix);
-}
-
-static const char *key(gguf_source *from, const char *name)
-{
-    snprintf(from->key_name, sizeof from->key_name, "%s.%s", from->kind->name, name);
-    return from->key_name;
-}
-
-static cpumoe_status read_count(gguf_source *from, const char *name, size_t *value,
-                                cpumoe_error *error)
-{
-    return cm_gguf_count(from->keys, key(from, name), from->index, value, error);
-}
-
-static cpumoe_status read_float(gguf_source *from, const char *name, float *value,
-                                cpumoe_error *error)
-{
-    double number = *value;
-
-    TRY(cm_gguf_number(from->keys, key(from, name), from->index, &number, error));
-    if (!(number >= 0 && number <= 1e30))
-        return FAIL(error, CPUMOE_BAD_FILE,
-                    "the key %s is %g; expected a finite number, not negative", from->key_name,
-                    number);
-    *value = (float)number;
-    return CPUMOE_OK;
 }
 
 static cpumoe_status find_weights(const gguf_source *from, const char *name, const tensor **found,
@@ -74,13 +92,14 @@ static cpumoe_status find_weights(const gguf_source *from, const char *name, con
                     "%.*s: rows of %zu are not a multiple of %zu, the block size of %s",
                     TEXT_ARGUMENTS(weights->name), weights->shape[0], format->block_weights,
                     format->name);
-    return CPUMOE_OK;
+    return cm_expect_unrotated(&from->rotations, weights, error);
 }
 
 typedef struct {
     size_t columns, rows, experts;
     size_t first_expert;
     size_t parts, part; /* 2, for the halves of a merged gate and up */
+    bool unscaled;      /* its ".scale" has another meaning */
 } matrix_place;
 
 static cpumoe_status load_matrix(const gguf_source *from, const char *name, matrix_place place,
@@ -105,8 +124,8 @@ static cpumoe_status load_matrix(const gguf_source *from, const char *name, matr
                               .expert_stride = stored_rows * stride};
     *loaded = matrix;
 
-    TRY(cm_copy_floats(from->model, find(from, name, "scale"), place.experts, &matrix->scale,
-                       error));
+    TRY(cm_copy_floats(from->model, place.unscaled ? NULL : find(from, name, "scale"),
+                       place.experts, &matrix->scale, error));
     if (matrix->scale)
         matrix->scale += place.first_expert;
     if (!bias)
@@ -121,127 +140,204 @@ static cpumoe_status load_matrix(const gguf_source *from, const char *name, matr
     return CPUMOE_OK;
 }
 
-/* `suffix` is "exps" or "shexp". `place` has the hidden size as its columns, and no rows yet. */
-static cpumoe_status load_experts(const gguf_source *from, const char *suffix, matrix_place place,
-                                  const cpumoe_matrix **gate, const cpumoe_matrix **up,
-                                  const cpumoe_matrix **down, cpumoe_error *error)
+/* A single matrix, in the shape that its tensor has. Leaves `loaded` alone if there is none. */
+static cpumoe_status load_single(const gguf_source *from, const char *name,
+                                 const cpumoe_matrix **loaded, cpumoe_error *error)
 {
-    char gate_name[32], up_name[32], down_name[32];
-    const tensor *weights;
+    const tensor *weights = find(from, name, "weight");
 
-    snprintf(up_name, sizeof up_name, "ffn_gate_up_%s", suffix);
-    const bool merged = find(from, up_name, "weight") != NULL;
-    snprintf(gate_name, sizeof gate_name, "ffn_%s_%s", merged ? "gate_up" : "gate", suffix);
-    snprintf(up_name, sizeof up_name, "ffn_%s_%s", merged ? "gate_up" : "up", suffix);
-    snprintf(down_name, sizeof down_name, "ffn_down_%s", suffix);
-
-    TRY(find_weights(from, down_name, &weights, error));
-    TRY(load_matrix(
-        from, down_name,
-        (matrix_place){weights->shape[0], place.columns, place.experts, place.first_expert, 1, 0},
-        down, error));
-    place.rows = weights->shape[0];
-    place.parts = merged ? 2 : 1;
-    if (!from->kind->ungated)
-        TRY(load_matrix(from, gate_name, place, gate, error));
-    place.part = place.parts - 1;
-    return load_matrix(from, up_name, place, up, error);
-}
-
-static cpumoe_status read_router_keys(gguf_source *from, cpumoe_layer *layer, cpumoe_error *error)
-{
-    enum { UNSET, SOFTMAX, SIGMOID, SOFTMAX_AFTER_TOP_K, SQRT_SOFTPLUS };
-    size_t gating = UNSET, renormalize = 0;
-
-    TRY(read_count(from, "expert_gating_func", &gating, error));
-    TRY(read_count(from, "expert_weights_norm", &renormalize, error));
-    TRY(read_float(from, "expert_weights_scale", &layer->route_scale, error));
-    if (gating > SQRT_SOFTPLUS)
-        return FAIL(error, CPUMOE_UNSUPPORTED, "the key %s is %zu; expected 1 to 4",
-                    key(from, "expert_gating_func"), gating);
-
-    /* Some files with sigmoid scores lack the key. Softmax never comes with a selection bias. */
-    if (gating == UNSET && layer->scoring == CPUMOE_SOFTMAX && layer->selection_bias)
-        gating = SIGMOID;
-    if (gating != UNSET)
-        layer->scoring = gating == SIGMOID         ? CPUMOE_SIGMOID
-                         : gating == SQRT_SOFTPLUS ? CPUMOE_SQRT_SOFTPLUS
-                                                   : CPUMOE_SOFTMAX;
-    layer->renormalize = renormalize || gating == SOFTMAX_AFTER_TOP_K;
-    return CPUMOE_OK;
-}
-
-static cpumoe_status load_router(gguf_source *from, size_t hidden, cpumoe_layer *layer,
-                                 cpumoe_error *error)
-{
-    size_t experts = layer->experts;
-
-    TRY(read_count(from, "expert_count", &experts, error));
-    if (experts != layer->experts)
-        return FAIL(error, CPUMOE_BAD_FILE,
-                    "the key %s is %zu, but layer %zu has tensors for %zu experts", from->key_name,
-                    experts, from->index, layer->experts);
-    TRY(read_count(from, "expert_used_count", &layer->top_k, error));
-    if (!find(from, "ffn_gate_inp", "weight") || find(from, "ffn_gate_tid2eid", "weight"))
+    if (!weights)
         return CPUMOE_OK;
-    if (!layer->top_k || layer->top_k > experts)
-        return FAIL(error, CPUMOE_BAD_FILE, "the key %s is missing or %zu; expected 1 to %zu",
-                    from->key_name, layer->top_k, experts);
 
-    TRY(load_matrix(from, "ffn_gate_inp", (matrix_place){hidden, experts, 1, 0, 1, 0},
-                    &layer->router, error));
-    TRY(cm_copy_floats(from->model, find(from, "exp_probs_b", "bias"), experts,
-                       &layer->selection_bias, error));
-    TRY(read_count(from, "expert_group_count", &layer->groups, error));
-    TRY(read_count(from, "expert_group_used_count", &layer->top_groups, error));
-    return from->kind->keyed ? read_router_keys(from, layer, error) : CPUMOE_OK;
+    /* Gemma 4 keeps the weights of its router's norm there. */
+    const tensor *scale = find(from, name, "scale");
+    const bool scales_input = scale && from->kind && from->kind->norms &&
+                              cm_ends_with(name, "ffn_gate_inp") && cm_value_count(scale) > 1;
+    return load_matrix(
+        from, name, (matrix_place){weights->shape[0], weights->shape[1], 1, 0, 1, 0, scales_input},
+        loaded, error);
 }
 
-static bool has_any(const gguf_source *from, const char *suffix)
+/* ---- Experts ---- */
+
+typedef char tensor_name[48];
+
+static const char *spell(tensor_name name, const char *role, const char *suffix)
+{
+    snprintf(name, sizeof(tensor_name), "ffn_%s%s", role, suffix);
+    return name;
+}
+
+/* `suffix` follows the role in a tensor's name, as "_exps" does. Tensors of no size don't count. */
+static bool has_experts(const gguf_source *from, const char *suffix)
 {
     static const char *const roles[] = {"gate", "up", "gate_up", "down"};
+    tensor_name name;
 
-    for (size_t i = 0; i < COUNT_OF(roles); i++)
-        if (cm_find_tensor(from->model, "%sffn_%s_%s.weight", from->prefix, roles[i], suffix))
+    for (size_t i = 0; i < COUNT_OF(roles); i++) {
+        const tensor *found = find(from, spell(name, roles[i], suffix), "weight");
+
+        if (found && cm_value_count(found))
             return true;
+    }
     return false;
 }
 
-static cpumoe_status load_layer(void *source, size_t index, cpumoe_layer *layer,
+typedef struct {
+    const cpumoe_matrix **gate, **up, **down;
+} expert_matrices;
+
+/* Their sizes are those of the down matrix. */
+static cpumoe_status load_experts(const gguf_source *from, const char *suffix, size_t experts,
+                                  size_t first_expert, expert_matrices loaded, cpumoe_error *error)
+{
+    tensor_name gate_name, up_name, down_name;
+    const tensor *down, *up = find(from, spell(up_name, "up", suffix), "weight");
+
+    TRY(find_weights(from, spell(down_name, "down", suffix), &down, error));
+
+    const size_t width = down->shape[0], hidden = down->shape[1];
+    TRY(load_matrix(from, down_name, (matrix_place){width, hidden, experts, first_expert, 1, 0, 0},
+                    loaded.down, error));
+
+    /* A merged gate and up has a name of its own, but Granite's shared expert keeps it in "up". */
+    bool merged = !from->kind->ungated && up && up->shape[1] == 2 * width &&
+                  !find(from, spell(gate_name, "gate", suffix), "weight");
+    if (find(from, spell(gate_name, "gate_up", suffix), "weight")) {
+        if (find(from, up_name, "scale"))
+            return FAIL(error, CPUMOE_BAD_FILE, "%s%s.scale belongs to no weights", from->prefix,
+                        up_name);
+        spell(up_name, "gate_up", suffix);
+        merged = true;
+    }
+
+    matrix_place place = {hidden, width, experts, first_expert, merged ? 2 : 1, 0, false};
+    if (!from->kind->ungated)
+        TRY(load_matrix(from, merged ? up_name : spell(gate_name, "gate", suffix), place,
+                        loaded.gate, error));
+    place.part = place.parts - 1;
+    return load_matrix(from, up_name, place, loaded.up, error);
+}
+
+/* Early files have a tensor for each expert, such as ffn_up.3. */
+static cpumoe_status load_numbered(const gguf_source *from, const char *role,
+                                   const cpumoe_layer *layer, const cpumoe_matrix **loaded,
+                                   cpumoe_error *error)
+{
+    const tensor *first = NULL, *each;
+    const void **table;
+    tensor_name name;
+
+    TRY(cm_allocate(from->model, layer->held_experts, sizeof *table, (void *)&table, error));
+    for (size_t i = 0; i < layer->held_experts; i++) {
+        snprintf(name, sizeof name, "ffn_%s.%zu", role, layer->first_expert + i);
+        TRY(find_weights(from, name, &each, error));
+        if (!first) {
+            first = each;
+            TRY(load_single(from, name, loaded, error));
+        }
+        TRY(cm_expect_shape(each, first->shape[0], first->shape[1], 1, error));
+        if (each->type != first->type || find(from, name, "bias") || find(from, name, "scale"))
+            return FAIL(error, CPUMOE_UNSUPPORTED,
+                        "%.*s: experts with a tensor each must be of one type, and without biases "
+                        "or scales",
+                        TEXT_ARGUMENTS(each->name));
+        table[i] = each->data;
+    }
+
+    cpumoe_matrix *joined = (cpumoe_matrix *)*loaded;
+    joined->data = NULL;
+    joined->expert_stride = 0;
+    joined->expert_data = table;
+    return CPUMOE_OK;
+}
+
+static cpumoe_status load_routed(gguf_source *from, cpumoe_layer *layer, cpumoe_error *error)
+{
+    const bool stacked = !has_experts(from, ".0");
+    const tensor *down;
+    size_t most;
+
+    if (stacked) {
+        TRY(find_weights(from, "ffn_down_exps", &down, error));
+        layer->experts = down->shape[2];
+    }
+    while (!stacked &&
+           cm_find_tensor(from->model, "%sffn_down.%zu.weight", from->prefix, layer->experts))
+        layer->experts++;
+
+    /* A pruned model's stacks may have fewer experts than the key says. */
+    most = layer->experts;
+    TRY(cm_gguf_count(from->keys, key(from, "expert_count"), from->index, &most, error));
+    if (most < layer->experts || (most > layer->experts && !stacked))
+        return FAIL(error, CPUMOE_BAD_FILE,
+                    "the key %s is %zu, but layer %zu has tensors for %zu experts", from->key_name,
+                    most, from->index, layer->experts);
+    TRY(cm_hold_experts(from->model, layer, error));
+    if (stacked)
+        return load_experts(from, "_exps", layer->experts, layer->first_expert,
+                            (expert_matrices){&layer->gate, &layer->up, &layer->down}, error);
+    TRY(load_numbered(from, "gate", layer, &layer->gate, error));
+    TRY(load_numbered(from, "up", layer, &layer->up, error));
+    return load_numbered(from, "down", layer, &layer->down, error);
+}
+
+static cpumoe_status load_shared(const gguf_source *from, cpumoe_layer *layer, cpumoe_error *error)
+{
+    const char *suffix = from->kind->dense_is_shared ? "" : "_shexp";
+
+    if (!has_experts(from, suffix))
+        return CPUMOE_OK;
+    TRY(load_experts(from, suffix, 1, 0,
+                     (expert_matrices){&layer->shared_gate, &layer->shared_up, &layer->shared_down},
+                     error));
+    return load_single(from, "ffn_gate_inp_shexp", &layer->shared_router, error);
+}
+
+/* ---- Layers ---- */
+
+static cpumoe_status load_router(gguf_source *from, layer_names names, cpumoe_layer *layer,
+                                 cpumoe_error *error)
+{
+    if (from->kind->outside_router || !find(from, "ffn_gate_inp", "weight") ||
+        find(from, "ffn_gate_tid2eid", "weight"))
+        return CPUMOE_OK;
+    if (!layer->top_k || layer->top_k > layer->experts)
+        return FAIL(error, CPUMOE_BAD_FILE, "the key %s is missing or %zu; expected 1 to %zu",
+                    key(from, "expert_used_count"), layer->top_k, layer->experts);
+    TRY(load_single(from, "ffn_gate_inp", &layer->router, error));
+    return cm_copy_floats(from->model,
+                          cm_find_in_layer(from->model, names, "exp_probs_b.bias exp_probs_b"),
+                          layer->experts, &layer->selection_bias, error);
+}
+
+static cpumoe_status load_layer(void *source, size_t index, cpumoe_layer *loaded,
                                 cpumoe_error *error)
 {
     gguf_source *from = source;
-    const tensor *down;
+    layer_recipe recipe;
+    cpumoe_layer *layer = &recipe.layer;
 
     from->index = index;
     snprintf(from->prefix, sizeof from->prefix, "blk.%zu.", index);
-    if (!has_any(from, "exps"))
-        return FAIL(error, CPUMOE_NOT_FOUND,
-                    "layer %zu has no experts: it is dense, or not in this file", index);
-    if (find(from, "ffn_latent_down", "weight"))
-        return FAIL(error, CPUMOE_UNSUPPORTED,
-                    "layer %zu has its experts in a latent space, which cpumoe doesn't compute",
-                    index);
-    TRY(find_weights(from, "ffn_down_exps", &down, error));
-    cm_apply_architecture(from->kind, layer);
-    layer->experts = down->shape[2];
-    TRY(cm_hold_experts(from->model, layer, error));
 
-    const size_t hidden = down->shape[1];
-    const matrix_place routed = {
-        .columns = hidden, .experts = layer->experts, .first_expert = layer->first_expert};
-    const matrix_place single = {hidden, 1, 1, 0, 1, 0};
-    TRY(load_experts(from, "exps", routed, &layer->gate, &layer->up, &layer->down, error));
-    TRY(read_float(from, "swiglu_clamp_exp", &layer->clamp, error));
-    if (has_any(from, "shexp")) {
-        TRY(load_experts(from, "shexp", single, &layer->shared_gate, &layer->shared_up,
-                         &layer->shared_down, error));
-        layer->shared_clamp = layer->clamp;
-        TRY(read_float(from, "swiglu_clamp_shexp", &layer->shared_clamp, error));
-        if (find(from, "ffn_gate_inp_shexp", "weight"))
-            TRY(load_matrix(from, "ffn_gate_inp_shexp", single, &layer->shared_router, error));
-    }
-    return load_router(from, hidden, layer, error);
+    const text name = {from->prefix, strlen(from->prefix) - 1};
+    const layer_names names = {name, name};
+    if (!from->kind || !(has_experts(from, "_exps") || has_experts(from, ".0") ||
+                         find(from, "ffn_down_exps", "weight")))
+        return cm_report_no_experts(from->model, index, error);
+    TRY(read_recipe(from, &recipe, error));
+    if (layer->activation == CPUMOE_SITU && layer->gate_cap == 0)
+        return FAIL(error, CPUMOE_BAD_FILE, "the key %s is missing or 0",
+                    key(from, "activation.situ_beta"));
+    TRY(load_routed(from, layer, error));
+    TRY(load_shared(from, layer, error));
+    TRY(load_single(from, "ffn_latent_down", &layer->to_latent, error));
+    TRY(load_single(from, "ffn_latent_up", &layer->from_latent, error));
+    TRY(load_single(from, "ffn_routed_down", &layer->to_latent, error));
+    TRY(load_single(from, "ffn_routed_up", &layer->from_latent, error));
+    TRY(load_router(from, names, layer, error));
+    return cm_assemble_layer(from->model, from->kind, names, &recipe, loaded, error);
 }
 
 static cpumoe_status load_named_matrix(void *source, const char *name, const cpumoe_matrix **loaded,
@@ -250,23 +346,18 @@ static cpumoe_status load_named_matrix(void *source, const char *name, const cpu
     gguf_source *from = source;
 
     from->prefix[0] = '\0';
-    const tensor *weights = find(from, name, "weight");
-    if (!weights)
+    if (!find(from, name, "weight"))
         return FAIL(error, CPUMOE_NOT_FOUND, "the model has no tensor %s.weight", name);
-    return load_matrix(from, name, (matrix_place){weights->shape[0], weights->shape[1], 1, 0, 1, 0},
-                       loaded, error);
+    return load_single(from, name, loaded, error);
 }
 
 /* One more than the N of "blk.N.", or 0. */
 static size_t layers_implied(text name)
 {
-    size_t number = 0, i = 4;
+    size_t offset = strlen("blk."), number;
 
-    if (name.length < 6 || memcmp(name.start, "blk.", 4) != 0)
-        return 0;
-    for (; i < size_min(name.length, 14) && name.start[i] >= '0' && name.start[i] <= '9'; i++)
-        number = 10 * number + (size_t)(name.start[i] - '0');
-    return i > 4 ? number + 1 : 0;
+    return cm_offset_of(name, "blk.") == 0 && cm_read_number(name, &offset, &number) ? number + 1
+                                                                                     : 0;
 }
 
 cpumoe_status cm_load_gguf_layers(cpumoe_model *model, gguf_keys keys, cpumoe_error *error)
@@ -279,14 +370,15 @@ cpumoe_status cm_load_gguf_layers(cpumoe_model *model, gguf_keys keys, cpumoe_er
     if (!name.start)
         return FAIL(error, CPUMOE_BAD_FILE, "the key general.architecture is missing");
     TRY(cm_allocate(model, 1, sizeof *from, &from, error));
-    *from = (gguf_source){.model = model, .keys = keys};
-    TRY(cm_find_architecture(name, &from->kind, error));
+    *from = (gguf_source){
+        .model = model, .keys = keys, .kind = cm_find_architecture(cm_gguf_architectures, name)};
     TRY(cm_sort_tensors(model, error));
+    TRY(cm_accept_architecture(model, from->kind, name, error));
+    TRY(cm_find_rotations(model, keys, &from->rotations, error));
 
-    TRY(read_count(from, "block_count", &layers, error));
+    TRY(cm_gguf_count(keys, key(from, "block_count"), 0, &layers, error));
     for (size_t i = 0; i < model->tensor_count; i++)
         layers = size_max(layers, layers_implied(model->tensors[i].name));
-    model->info.architecture = from->kind->name;
     return cm_load_layers(model, layers, (model_reader){from, load_layer, load_named_matrix},
                           error);
 }

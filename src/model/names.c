@@ -13,6 +13,23 @@ size_t cm_offset_of(text name, const char *part)
     return name.length;
 }
 
+bool cm_next_word(const char **words, text *word)
+{
+    if (!*words || !**words)
+        return false;
+    *word = (text){*words, strcspn(*words, " ")};
+    *words += word->length + ((*words)[word->length] == ' ');
+    return true;
+}
+
+bool cm_has_word(const char *words, text word)
+{
+    for (text each; cm_next_word(&words, &each);)
+        if (each.length == word.length && memcmp(each.start, word.start, word.length) == 0)
+            return true;
+    return false;
+}
+
 bool cm_read_number(text name, size_t *offset, size_t *number)
 {
     const size_t first = *offset, end = size_min(name.length, first + 9);

@@ -11,6 +11,11 @@ static inline bool name_has(text name, const char *part)
     return cm_offset_of(name, part) < name.length;
 }
 
+/* Takes the next of several words that have spaces between them. False after the last. */
+bool cm_next_word(const char **words, text *word);
+
+bool cm_has_word(const char *words, text word);
+
 /* Reads up to nine digits from `*offset` on, and moves past them. False if there is none. */
 bool cm_read_number(text name, size_t *offset, size_t *number);
 

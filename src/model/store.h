@@ -63,6 +63,7 @@ struct cpumoe_model {
     size_t tensor_count;
     const char **matrix_names;
     size_t matrix_count;
+    bool is_dense; /* no tensor looks like a part of a mixture of experts */
     struct allocation *allocations;
 };
 
