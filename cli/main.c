@@ -1,4 +1,4 @@
-#include "cli/platform.h"
+#include "cli/exec.h"
 #include "cli/tool.h"
 
 #include <stdio.h>
@@ -9,6 +9,7 @@ static const char help[] =
     "\n"
     "Runs Mixture-of-Experts layers on the CPU.\n"
     "\n"
+    "  exec    start a llama.cpp program with the plug-in\n"
     "  run     compute one layer of a model on an array of tokens\n"
     "  bench   time a layer, beside this machine's limits\n"
     "  info    show what is compiled, detected and chosen, and a model's layers\n"
@@ -24,8 +25,7 @@ static void print_plugin_path(void)
 {
     char path[LONGEST_TOOL_PATH];
 
-    if (!find_plugin(path))
-        fail("no libggml-cpumoe.so was built or installed with this program");
+    find_plugin(path);
     puts(path);
 }
 
@@ -34,13 +34,14 @@ static int dispatch(int count, char **words)
     static const struct {
         const char *name;
         int (*run)(int count, char **words);
-    } commands[] = {{"run", run_command},
+    } commands[] = {{"exec", exec_command},
+                    {"run", run_command},
                     {"bench", bench_command},
                     {"info", info_command},
                     {"check", check_command}};
 
     if (count < 2)
-        fail_usage("expected a command: run, bench, info or check; see `cpumoe --help`");
+        fail_usage("expected a command: exec, run, bench, info or check; see `cpumoe --help`");
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (strcmp(words[1], commands[i].name) == 0)
             return commands[i].run(count - 1, words + 1);
@@ -51,7 +52,7 @@ static int dispatch(int count, char **words)
     else if (strcmp(words[1], "--help") == 0 || strcmp(words[1], "-h") == 0)
         fputs(help, stdout);
     else
-        fail_usage("unknown command \"%s\"; expected run, bench, info or check", words[1]);
+        fail_usage("unknown command \"%s\"; expected exec, run, bench, info or check", words[1]);
     return 0;
 }
 

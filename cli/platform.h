@@ -21,9 +21,6 @@ void free_guarded(guarded_memory *memory);
 
 long page_faults(void);
 
-/* The plug-in for llama.cpp that was built or installed with this program. */
-bool find_plugin(char path[LONGEST_TOOL_PATH]);
-
 /* NULL if the library or the symbol is missing, and always in a static build. */
 void *open_cuda_driver(void);
 void *library_symbol(void *library, const char *name);

@@ -34,26 +34,6 @@ long page_faults(void)
     return getrusage(RUSAGE_SELF, &usage) == 0 ? usage.ru_minflt + usage.ru_majflt : 0;
 }
 
-#if !defined(BIN_TO_LIB)
-#define BIN_TO_LIB "../lib"
-#endif
-
-bool find_plugin(char path[LONGEST_TOOL_PATH])
-{
-    static const char *const folders[] = {".", BIN_TO_LIB, "../lib"};
-    char program[LONGEST_TOOL_PATH], candidate[2 * LONGEST_TOOL_PATH];
-
-    if (!realpath("/proc/self/exe", program))
-        return false;
-    *strrchr(program, '/') = '\0';
-    for (size_t i = 0; i < COUNT_OF(folders); i++) {
-        snprintf(candidate, sizeof candidate, "%s/%s/libggml-cpumoe.so", program, folders[i]);
-        if (realpath(candidate, path))
-            return true;
-    }
-    return false;
-}
-
 #if defined(STATIC_TOOL)
 void *open_cuda_driver(void)
 {

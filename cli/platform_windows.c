@@ -32,12 +32,6 @@ long page_faults(void)
                : 0;
 }
 
-bool find_plugin(char path[LONGEST_TOOL_PATH])
-{
-    path[0] = '\0';
-    return false;
-}
-
 void *open_cuda_driver(void)
 {
     return LoadLibraryExA("nvcuda.dll", NULL, LOAD_LIBRARY_SEARCH_SYSTEM32);
