@@ -23,21 +23,28 @@ class Model:
     head: int = 64
     merged: bool = False
     scales: bool = False
+    output_format: str = ""
+    vocabulary: int = len(VOCABULARY)
 
     def add(self, name, *shape, kind="F32", mean=0.0, deviation=None):
-        """Experts of a large model repeat, which makes it quick to write."""
-        kind = self.format_of(name, kind)
-        drawn = shape[1:] if np.prod(shape) > 2**24 else shape
+        """The rows of a large tensor repeat, which makes it quick to write."""
+        kind, rows = self.format_of(name, kind), int(np.prod(shape[:-1]))
+        drawn = (256, shape[-1]) if np.prod(shape) > 2**20 else shape
         packed = pack(self.rng, self.rng.normal(mean, deviation or shape[-1] ** -0.5, drawn), kind)
-        self.tensors[name] = packed if drawn == shape else np.tile(packed, (shape[0], 1, 1)), kind
+        if drawn != shape:
+            packed = packed[self.rng.integers(256, size=rows)].reshape(*shape[:-1], -1)
+        self.tensors[name] = packed, kind
 
     def format_of(self, name, kind):
-        """Q4_K_M is llama.cpp's mix: Q6_K for the down and value matrices of half the layers."""
-        if kind != "Q4_K_M":
-            return kind
+        """Q4_K_M and IQ3_M are llama.cpp's mixes, which give some matrices more bits."""
         index, eighth = int(name.split(".")[1]) if "blk" in name else 0, self.layers // 8
-        more_bits = not eighth <= index < 7 * self.layers // 8 or (index - eighth) % 3 == 2
-        return "Q6_K" if more_bits and ("ffn_down" in name or "attn_v" in name) else "Q4_K"
+        if kind == "IQ3_M":
+            more_bits = "attn_v" in name or "attn_output" in name
+            return "Q4_K" if more_bits or ("ffn_down" in name and index < eighth) else "IQ3_S"
+        if kind == "Q4_K_M":
+            more_bits = not eighth <= index < 7 * self.layers // 8 or (index - eighth) % 3 == 2
+            return "Q6_K" if more_bits and ("ffn_down" in name or "attn_v" in name) else "Q4_K"
+        return kind
 
     def add_norm(self, name, size=None):
         self.add(f"{name}.weight", size or self.hidden, mean=1)
@@ -65,7 +72,7 @@ class Model:
             shapes |= {"k": (keys, self.hidden), "v": (keys, self.hidden)}
         for role, shape in shapes.items():
             self.add(f"{prefix}attn_{role}.weight", *shape, kind=self.dense_format)
-        if self.architecture == "qwen3moe":
+        if self.architecture.startswith("qwen3"):
             self.add_norm(prefix + "attn_q_norm", self.head)
             self.add_norm(prefix + "attn_k_norm", self.head)
         if self.architecture == "gpt-oss":
@@ -154,16 +161,18 @@ class Model:
                 "ssm.inner_size": 64,
             },
         }.get(self.architecture, {})
+        words = [f"w{number}" for number in range(len(VOCABULARY), self.vocabulary)]
         return {f"{{}}.{key}": value for key, value in keys.items()} | {
             "tokenizer.ggml.model": "llama",
-            "tokenizer.ggml.tokens": VOCABULARY,
-            "tokenizer.ggml.token_type": [2, 3, 3] + [6] * 256,
+            "tokenizer.ggml.tokens": VOCABULARY + words,
+            "tokenizer.ggml.token_type": [2, 3, 3] + [6] * 256 + [1] * len(words),
         }
 
     def write(self, path, **options):
         self.rng, self.tensors = np.random.default_rng(3), {}
-        self.add("token_embd.weight", len(VOCABULARY), self.hidden, deviation=0.3)
-        self.add("output.weight", len(VOCABULARY), self.hidden, kind=self.dense_format)
+        shape = self.vocabulary, self.hidden
+        self.add("token_embd.weight", *shape, kind=self.output_format or "F32", deviation=0.3)
+        self.add("output.weight", *shape, kind=self.output_format or self.dense_format)
         self.add_norm("output_norm")
         for index in range(self.layers):
             self.add_layer(index)
@@ -175,6 +184,24 @@ class Model:
         self.add("blk.0.ffn_up_exps.weight.lora_b", self.experts, self.width, 8)
         keys = {"general.type": "adapter", "adapter.type": "lora", "adapter.lora.alpha": 8.0}
         return write_gguf(path, self.architecture, keys, self.tensors)
+
+
+def qwen3_shaped(name, layers):
+    """Some of Qwen3-30B-A3B's 48 layers, with as large a part of its vocabulary. So the output
+    matrix has its real share of the bytes that a token reads. `name` is a format or a mix, and
+    "dense-" before it gives Qwen3-4B's shape instead, which has 36 layers."""
+    experts = name.removeprefix("dense-")
+    dense = "Q8_0" if experts == "MXFP4" else experts
+    output = dense if dense in ("Q8_0", "BF16", "F16") else "Q6_K"
+    shape = (
+        {"hidden": 2048, "width": 768, "experts": 128, "top_k": 8, "key_heads": 4}
+        if experts == name
+        else {"hidden": 2560, "width": 9728, "experts": 0, "top_k": 0, "key_heads": 8}
+    )
+    architecture, all_layers = ("qwen3moe", 48) if experts == name else ("qwen3", 36)
+    vocabulary = 151936 * layers // all_layers // 64 * 64
+    shape |= {"heads": 32, "head": 128, "output_format": output, "vocabulary": vocabulary}
+    return Model(architecture, experts, dense, layers, **shape)
 
 
 FORMS = {
