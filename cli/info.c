@@ -1,7 +1,10 @@
 #include "cli/json.h"
 #include "cli/tool.h"
+#include "reference/reference.h"
 
+#include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const char help[] =
@@ -16,6 +19,18 @@ static const char help[] =
 static const char *const scorings[] = {"softmax", "sigmoid", "sqrt_softplus", "sparsemixer"};
 static const char *const activations[] = {"silu",         "gelu",       "gelu_tanh", "relu",
                                           "relu_squared", "swiglu_oai", "situ"};
+
+static const char *const norms[] = {"router",       "routed_input",  "expert", "routed_output",
+                                    "shared_input", "shared_output", "output"};
+
+static bool has_norm(const cpumoe_layer *layer, size_t index)
+{
+    const cpumoe_norm all[] = {layer->router_norm,       layer->routed_input_norm,
+                               layer->expert_norm,       layer->routed_output_norm,
+                               layer->shared_input_norm, layer->shared_output_norm,
+                               layer->output_norm};
+    return all[index].epsilon != 0;
+}
 
 static const char *format_of(const cpumoe_matrix *matrix)
 {
@@ -45,11 +60,18 @@ static void experts_as_json(const cpumoe_matrix *gate, const cpumoe_matrix *up,
 
 static void layer_as_json(const cpumoe_layer *layer)
 {
-    json_number("hidden", (double)layer->up->columns);
+    json_number("hidden", (double)hidden_size(layer));
+    json_number("latent", layer->to_latent ? (double)layer->up->columns : NAN);
+    json_number("identity_experts", (double)layer->identity_experts);
     json_number("experts", (double)layer->experts);
     json_number("top_k", (double)layer->top_k);
     json_string("activation", activations[layer->activation]);
     experts_as_json(gate_of(layer), layer->up, layer->down, layer->clamp);
+    json_open("norms", '[');
+    for (size_t i = 0; i < COUNT_OF(norms); i++)
+        if (has_norm(layer, i))
+            json_string(NULL, norms[i]);
+    json_close(']');
     if (layer->shared_up) {
         json_open("shared", '{');
         experts_as_json(layer->shared_gate, layer->shared_up, layer->shared_down,
@@ -141,44 +163,74 @@ static void machine_as_json(const cpumoe_context_info *info)
 
 /* ---- Text ---- */
 
-static void print_experts(const cpumoe_matrix *gate, const cpumoe_matrix *up,
-                          const cpumoe_matrix *down, float clamp)
+/* What is said of a layer, so that those with the same words can share them. */
+typedef char description[1024];
+#define SAY(...) append(text, sizeof(description), __VA_ARGS__)
+
+static void describe_experts(description text, const cpumoe_matrix *gate, const cpumoe_matrix *up,
+                             const cpumoe_matrix *down, float clamp)
 {
-    printf("width %zu; %s%s, up %s, down %s%s%s", down->columns, gate ? "gate " : "no gate",
-           gate ? format_of(gate) : "", format_of(up), format_of(down),
-           up->bias || down->bias ? "; biases" : "", up->scale || down->scale ? "; scales" : "");
+    SAY("width %zu; %s%s, up %s, down %s%s%s", down->columns, gate ? "gate " : "no gate",
+        gate ? format_of(gate) : "", format_of(up), format_of(down),
+        up->bias || down->bias ? "; biases" : "", up->scale || down->scale ? "; scales" : "");
     if (clamp > 0)
-        printf("; clamp %g", clamp);
+        SAY("; clamp %g", clamp);
 }
 
-static void print_layer(size_t index, const cpumoe_layer *layer)
+static void describe_layer(description text, const cpumoe_layer *layer)
 {
-    printf("  layer %zu: hidden %zu, %zu of %zu experts, %s; ", index, layer->up->columns,
-           layer->top_k, layer->experts, activations[layer->activation]);
-    print_experts(gate_of(layer), layer->up, layer->down, layer->clamp);
+    SAY("hidden %zu, ", hidden_size(layer));
+    if (layer->to_latent)
+        SAY("latent %zu, ", layer->up->columns);
+    SAY("%zu of %zu experts, ", layer->top_k, layer->experts);
+    if (layer->identity_experts)
+        SAY("%zu of them identities, ", layer->identity_experts);
+    SAY("%s; ", activations[layer->activation]);
+    describe_experts(text, gate_of(layer), layer->up, layer->down, layer->clamp);
+    for (size_t i = 0; i < COUNT_OF(norms); i++)
+        if (has_norm(layer, i))
+            SAY("; %s norm", norms[i]);
     if (layer->shared_up) {
-        printf("\n    shared expert%s: ", layer->shared_router ? ", times a sigmoid gate" : "");
-        print_experts(layer->shared_gate, layer->shared_up, layer->shared_down,
-                      layer->shared_clamp);
+        SAY("\n    shared expert%s: ", layer->shared_router ? ", times a sigmoid gate" : "");
+        describe_experts(text, layer->shared_gate, layer->shared_up, layer->shared_down,
+                         layer->shared_clamp);
     }
     if (!layer->router) {
-        printf("\n    router: none; needs ids and weights from the caller\n");
+        SAY("\n    router: none; needs ids and weights from the caller");
         return;
     }
-    printf("\n    router: %s, %s%s%s%s", format_of(layer->router), scorings[layer->scoring],
-           layer->selection_bias ? ", selection bias" : "",
-           layer->renormalize ? ", renormalised" : "",
-           layer->weight_inputs ? ", weights the input" : "");
+    SAY("\n    router: %s, %s%s%s%s", format_of(layer->router), scorings[layer->scoring],
+        layer->selection_bias ? ", selection bias" : "", layer->renormalize ? ", renormalised" : "",
+        layer->weight_inputs ? ", weights the input" : "");
     if (layer->groups > 1)
-        printf(", %zu of %zu groups", layer->top_groups, layer->groups);
+        SAY(", %zu of %zu groups", layer->top_groups, layer->groups);
     if (layer->route_scale != 0)
-        printf(", times %g", layer->route_scale);
-    putchar('\n');
+        SAY(", times %g", layer->route_scale);
+}
+
+/* Prints "layers 0-5, 8: ..." for the first layer and all that are like it, and blanks theirs. */
+static void print_alike(description *texts, size_t first, size_t count)
+{
+    static char numbers[8192];
+    description text;
+
+    memcpy(text, texts[first], sizeof text);
+    numbers[0] = '\0';
+    for (size_t start = first, end; start < count; start = end + 1) {
+        for (end = start; end < count && strcmp(texts[end], text) == 0; end++)
+            texts[end][0] = '\0';
+        if (end > start)
+            append(numbers, sizeof numbers, "%s%zu", start > first ? ", " : "", start);
+        if (end > start + 1)
+            append(numbers, sizeof numbers, "-%zu", end - 1);
+    }
+    printf("  layer%s %s: %s\n", strpbrk(numbers, ",-") ? "s" : "", numbers, text);
 }
 
 static void print_model(const cpumoe_model *model)
 {
     const cpumoe_model_info *info = cpumoe_model_describe(model);
+    description *texts = reference_allocate(info->layers, sizeof *texts);
 
     printf("model:    %s, %zu layers, %.1f MB in %zu file%s\n", info->architecture, info->layers,
            (double)info->file_bytes / 1e6, info->files, info->files == 1 ? "" : "s");
@@ -187,11 +239,15 @@ static void print_model(const cpumoe_model *model)
         const cpumoe_status status = cpumoe_model_layer(model, i, &layer, &last_error);
 
         if (status == CPUMOE_OK)
-            print_layer(i, layer);
+            describe_layer(texts[i], layer);
         else
-            printf("  layer %zu: %s\n", i,
-                   status == CPUMOE_NOT_FOUND ? "no experts" : last_error.message);
+            append(texts[i], sizeof texts[i], "%s",
+                   status == CPUMOE_NOT_FOUND ? "dense, with no experts" : last_error.message);
     }
+    for (size_t i = 0; i < info->layers; i++)
+        if (texts[i][0])
+            print_alike(texts, i, info->layers);
+    free(texts);
 }
 
 static void print_machine(const cpumoe_context_info *info)

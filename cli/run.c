@@ -72,9 +72,9 @@ int run_command(int count, char **words)
     check_output(output, (const char *[]){input, ids, weights, NULL});
 
     npy_array x = read_npy_floats(input);
-    if (x.shape.columns != layer->up->columns)
+    if (x.shape.columns != hidden_size(layer))
         fail("%s: rows of %zu; expected %zu, the model's hidden size", input, x.shape.columns,
-             layer->up->columns);
+             hidden_size(layer));
 
     cpumoe_batch batch = {
         .size = sizeof batch, .tokens = x.shape.rows, .input = x.values, .output = x.values};

@@ -207,6 +207,16 @@ cpumoe_model *open_model(const char *path, cpumoe_model_options options)
     return model;
 }
 
+size_t hidden_size(const cpumoe_layer *layer)
+{
+    return (layer->to_latent ? layer->to_latent : layer->up)->columns;
+}
+
+size_t stored_experts(const cpumoe_layer *layer)
+{
+    return layer->experts - layer->identity_experts;
+}
+
 const char *format_name(cpumoe_format format)
 {
     return cpumoe_format_describe(format)->name;

@@ -59,4 +59,10 @@ void stop_engine(engine *self);
 
 cpumoe_model *open_model(const char *path, cpumoe_model_options options);
 
+/* Of a layer's input and output. */
+size_t hidden_size(const cpumoe_layer *layer);
+
+/* Those of a whole layer that have matrices. */
+size_t stored_experts(const cpumoe_layer *layer);
+
 const char *format_name(cpumoe_format format);

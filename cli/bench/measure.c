@@ -192,9 +192,10 @@ void verify_workload(workload *load, const engine *cpu)
     time_call(load, &call, cpu);
 
     const cpumoe_layer *layer = call.layer;
-    const cpumoe_matrix *matrices[] = {layer->gate,        layer->up,        layer->down,
-                                       layer->shared_gate, layer->shared_up, layer->shared_down};
-    const size_t hidden = layer->down->rows;
+    const cpumoe_matrix *matrices[] = {layer->gate,        layer->up,         layer->down,
+                                       layer->shared_gate, layer->shared_up,  layer->shared_down,
+                                       layer->to_latent,   layer->from_latent};
+    const size_t hidden = hidden_size(layer);
     float *wanted = reference_allocate(hidden, sizeof *wanted);
     bool quantized = true;
 

@@ -19,10 +19,12 @@ size_t expert_bytes(const cpumoe_layer *layer)
     return matrix_bytes(layer->gate) + matrix_bytes(layer->up) + matrix_bytes(layer->down);
 }
 
+/* What every call reads besides its routed experts. */
 static size_t shared_bytes(const cpumoe_layer *layer)
 {
     return matrix_bytes(layer->shared_gate) + matrix_bytes(layer->shared_up) +
-           matrix_bytes(layer->shared_down);
+           matrix_bytes(layer->shared_down) + matrix_bytes(layer->to_latent) +
+           matrix_bytes(layer->from_latent);
 }
 
 size_t bytes_per_token(const cpumoe_layer *layer)
@@ -34,7 +36,7 @@ size_t bytes_per_token(const cpumoe_layer *layer)
 static void add_layer(workload *self, const cpumoe_layer *layer)
 {
     self->layers[self->layer_count++] = layer;
-    self->bytes += layer->experts * expert_bytes(layer) + shared_bytes(layer);
+    self->bytes += stored_experts(layer) * expert_bytes(layer) + shared_bytes(layer);
 }
 
 /* ---- Presets ---- */
@@ -162,9 +164,9 @@ static void use_matrix(workload *self, const cpumoe_matrix *matrix, size_t exper
 static void use_layer(workload *self, const cpumoe_layer *layer)
 {
     add_layer(self, layer);
-    use_matrix(self, layer->gate, layer->experts);
-    use_matrix(self, layer->up, layer->experts);
-    use_matrix(self, layer->down, layer->experts);
+    use_matrix(self, layer->gate, stored_experts(layer));
+    use_matrix(self, layer->up, stored_experts(layer));
+    use_matrix(self, layer->down, stored_experts(layer));
 }
 
 void make_model_workload(workload *self, const cpumoe_model *model, size_t least_bytes)
@@ -178,7 +180,7 @@ void make_model_workload(workload *self, const cpumoe_model *model, size_t least
         const cpumoe_status status = cpumoe_model_layer(model, i, &layers[count], &last_error);
         require(status == CPUMOE_NOT_FOUND ? CPUMOE_OK : status);
         count += status == CPUMOE_OK && layers[count]->top_k &&
-                 layers[count]->top_k <= layers[count]->experts;
+                 layers[count]->top_k <= stored_experts(layers[count]);
     }
     if (!count)
         fail("the model is dense, or has no top-k: bench times experts, and `cpumoe advise` times "
@@ -208,7 +210,7 @@ bench_call make_call(workload *self, size_t tokens)
     size_t hidden = 0, slots = 0, experts = 0;
 
     for (size_t i = 0; i < self->layer_count; i++) {
-        hidden = size_max(hidden, self->layers[i]->up->columns);
+        hidden = size_max(hidden, hidden_size(self->layers[i]));
         slots = size_max(slots, self->layers[i]->top_k);
         experts = size_max(experts, self->layers[i]->experts);
     }
@@ -240,7 +242,7 @@ static void draw_routes(workload *self, const cpumoe_layer *layer, int32_t *ids,
         for (size_t slot = 0; slot < layer->top_k;) {
             bool repeated = false;
 
-            ids[slot] = (int32_t)draw_expert(self, layer->experts);
+            ids[slot] = (int32_t)draw_expert(self, stored_experts(layer));
             for (size_t earlier = 0; earlier < slot; earlier++)
                 repeated |= ids[earlier] == ids[slot];
             slot += !repeated;
@@ -269,7 +271,7 @@ void next_routes(workload *self, bench_call *call)
     for (size_t i = 0; i < routes; i++) {
         if (call->labels[ids[i]] < 0)
             call->labels[ids[i]] = (int32_t)((self->next_expert + call->distinct_experts++) *
-                                             scatter % layer->experts);
+                                             scatter % stored_experts(layer));
         ids[i] = call->labels[ids[i]];
     }
 

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 from checkpoints import SCHEMES, write_layer
 from common import ROOT, relative_error, run_layer, succeed
+from gguf_files import pack
 from numpy_model import Layer
 
 import cpumoe
@@ -131,6 +132,42 @@ def test_a_planar_matrix_from_arrays_has_the_weights_that_it_stands_for(scheme):
     np.testing.assert_allclose(matrix(127 * np.eye(288, dtype="f")).T / 127, wanted, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "name"),
+    [("f4", "Q4_0"), ("f4", "BF16"), ("f2", "BF16"), ("f8", "F32"), ("i4", "F32"), ("i8", "Q8_0")]
+    + [(ml_dtypes.bfloat16, "F16"), (ml_dtypes.float8_e5m2, "FP8"), (object, "Q4_0")],
+)
+def test_a_format_that_contradicts_the_arrays_type_is_an_error(dtype, name):
+    with pytest.raises(cpumoe.ArgumentError, match=f"contradicts the format {name}"):
+        cpumoe.Matrix(np.ones((16, 9 * 17 * 32), dtype), name)
+
+
+def test_a_format_may_name_an_arrays_own_type_or_its_bits():
+    weights = X.astype(ml_dtypes.bfloat16)
+    for dtype in weights.dtype, "u2", "i2", "u1":
+        assert np.array_equal(
+            cpumoe.Matrix(weights.view(dtype), "bf16")(X), cpumoe.Matrix(weights)(X)
+        )
+
+
+def test_every_array_may_have_either_byte_order(layer):
+    def swapped(*arrays):
+        return [array.astype(array.dtype.newbyteorder()) for array in arrays]
+
+    given = X.reshape(3, 4, -1), *layer.route(X.reshape(3, 4, -1))
+    assert np.array_equal(layer(*swapped(*given)), layer(*given))
+    weights, bias = swapped(X, X[:, 0])
+    assert np.array_equal(cpumoe.Matrix(weights, bias=bias)(X), cpumoe.Matrix(X, bias=X[:, 0])(X))
+
+
+def test_a_column_order_gives_each_column_its_input():
+    order, weights = np.random.default_rng(0).permutation(64), pack(None, X, "Q8_0")
+    wanted = cpumoe.Matrix(weights, "Q8_0")(X[:, order])
+    matrix = cpumoe.Matrix(weights, "Q8_0", column_order=order)
+    order[:] = 2**30
+    assert np.array_equal(matrix(X), wanted)
+
+
 def test_every_fp8_code_has_its_value():
     codes = np.arange(256, dtype=np.uint8).reshape(1, -1)
     wanted = np.nan_to_num(codes.view(ml_dtypes.float8_e4m3fn).astype("f"))
@@ -214,12 +251,14 @@ IDS, WEIGHTS = np.zeros((12, 2), int), np.ones((12, 2))
         (lambda _: cpumoe.Context(isa="mmx"), ValueError, "expected one of"),
         (lambda _: cpumoe.Context(threads=-1), ValueError, "threads is -1"),
         (lambda _: cpumoe.Matrix(ONES, "Q9"), cpumoe.UnsupportedError, "Q4_K"),
-        (lambda _: cpumoe.Matrix(ONES, "Q4_0"), ValueError, "blocks of 18"),
+        (lambda _: cpumoe.Matrix(ONES.view("u1"), "Q4_0"), ValueError, "blocks of 18"),
+        (lambda _: cpumoe.Matrix(ONES[0], column_order=[0] * 32), ValueError, "0 to 31 once"),
+        (lambda _: cpumoe.Matrix(ONES, column_order=range(32)), ValueError, r"\(2, 32\)"),
         (lambda _: cpumoe.Matrix(ONES[:, ::2, ::2]), ValueError, "must be dense"),
         (lambda _: cpumoe.Matrix(ONES, bias=ONES[0]), ValueError, r"expected \(2, 32\)"),
-        (lambda _: cpumoe.Matrix(ONES, "INT4"), ValueError, "group_scales alone"),
+        (lambda _: cpumoe.Matrix(ONES.view("i4"), "INT4"), ValueError, "group_scales alone"),
         (
-            lambda _: cpumoe.Matrix(ONES, "INT4", group_scales=ONES),
+            lambda _: cpumoe.Matrix(ONES.view("i4"), "INT4", group_scales=ONES),
             ValueError,
             r"expected \(2, 32, 2\)",
         ),

@@ -90,6 +90,20 @@ def test_info_describes_each_layer_and_a_path_stays_text(tmp_path):
     assert "2 of 4 groups" in tool("info", model).stdout
 
 
+def test_info_folds_identical_layers(tmp_path):
+    model = Layer(formats=("Q8_0",) * 3, index=1)
+    for index in range(2, 8):
+        model.tensors |= Layer(formats=("Q4_0" if index == 4 else "Q8_0",) * 3, index=index).tensors
+    lines = re.findall(
+        r"(layers? .*?): .*?(dense|down \w+)", tool("info", model.write(tmp_path)).stdout
+    )
+    assert lines == [
+        ("layer 0", "dense"),
+        ("layers 1-3, 5-7", "down Q8_0"),
+        ("layer 4", "down Q4_0"),
+    ]
+
+
 def test_check_replays_from_its_seed_and_reports_what_it_skipped():
     first = tool("check", "--quick").stdout
     assert tool("check", "--quick", "--seed", first.split()[1]).stdout == first

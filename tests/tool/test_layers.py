@@ -109,7 +109,8 @@ layer = cpumoe.load(sys.argv[1]).layer(0)
 layer(x, out=y)
 describe = cpumoe._library.c.cpumoe_workspace_describe
 describe.restype = ctypes.POINTER(ctypes.c_size_t)
-print(anonymous() - before, describe(cpumoe._context.workspace_for(None, False).pointer)[0])
+workspace = cpumoe._context.workspaces_for(None, False)._take()
+print(anonymous() - before, describe(workspace.pointer)[0])
 print(len(np.unique(layer.route(x)[0])))
 """
 

@@ -5,7 +5,7 @@
 PyTorch support is in `cpumoe.torch`, `cpumoe.transformers` and `cpumoe.distributed`.
 """
 
-from ._context import Context
+from ._context import Context, Job
 from ._errors import (
     ArgumentError,
     Error,
@@ -26,6 +26,7 @@ __all__ = [
     "Context",
     "Error",
     "FileError",
+    "Job",
     "Layer",
     "Matrix",
     "Model",

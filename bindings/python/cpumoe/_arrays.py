@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ._errors import ArgumentError
+from ._errors import ArgumentError, UnsupportedError
 from ._library import FORMATS
 
 Array = TypeVar("Array")
@@ -53,12 +53,24 @@ def view_of(array: Any, name: str) -> View:
         raise ArgumentError(
             f"{name} is on {array.device} and {array.layout}; expected a dense CPU tensor"
         )
+    if sys.modules["torch"]._C._is_tracing():
+        raise UnsupportedError(
+            "torch.jit.trace can't record this call; use the modules of cpumoe.torch"
+        )
     size = array.element_size()
     strides = tuple([size * step for step in array.stride()])
     # Detached, so that the memory stays when a module swaps its parameter's data.
     return View(
         array.detach(), array.data_ptr(), str(array.dtype)[6:], size, tuple(array.shape), strides
     )
+
+
+def native_view_of(array: Any, name: str) -> View:
+    """An array in the other byte order is copied into this machine's."""
+    view = view_of(array, name)
+    if is_tensor(view.array) or view.array.dtype.isnative:
+        return view
+    return view_of(view.array.astype(view.array.dtype.newbyteorder("=")), name)
 
 
 def dense_copy(view: View, dtype: str) -> View:

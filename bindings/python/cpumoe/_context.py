@@ -4,13 +4,18 @@ import ctypes
 import sys
 import threading
 import weakref
+from collections.abc import Callable
 from ctypes import byref, c_size_t, c_void_p
 from functools import cache
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from . import _library
-from ._errors import ArgumentError
+from ._arrays import Array
+from ._errors import ArgumentError, Error
 from ._library import c, call
+
+Held = TypeVar("Held")
+Self = TypeVar("Self")
 
 
 def whole_number(value: int, name: str) -> int:
@@ -30,22 +35,91 @@ class Handle:
         ending.atexit = False  # a daemon thread may still be in a call
 
 
-class Workspace(Handle):
-    """One thread's, with a batch and a message that its calls reuse."""
+class Closable(Generic[Held]):
+    """Closing only drops a reference. Each call under way has its own, so none loses its memory."""
 
+    _held: Held | None
+
+    def _opened(self) -> Held:
+        if (held := self._held) is None:
+            raise ArgumentError(f"the {type(self).__name__.lower()} is closed")
+        return held
+
+    def close(self) -> None:
+        """Releases it now, or when the calls under way end. Any later use is an error."""
+        self._held = None
+
+    def __enter__(self: Self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class _Workspace(Handle):
     def __init__(self, context: Handle) -> None:
         super().__init__(
             c.cpumoe_workspace_create, c.cpumoe_workspace_destroy, context.pointer, needs=context
         )
-        self.batch, self.message = _library.Batch(), _library.Message()
-        self._batch_pointer = byref(self.batch)
-
-    def run(self, function: Any, descriptor: object, *more: object) -> None:
-        if status := function(self.pointer, descriptor, self._batch_pointer, *more, self.message):
-            raise _library.failure(status, self.message)
+        self.message = _library.Message()
 
 
-class Context:
+class Workspaces:
+    """A context's. Each call takes one out of the list and puts it back, which Python does in one
+    step. So no two calls share one: not from two threads, nor from a thread and its signal handler.
+    """
+
+    def __init__(self, context: Handle) -> None:
+        self.context = context
+        self._idle: list[_Workspace] = []
+
+    def _take(self) -> _Workspace:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return _Workspace(self.context)
+
+    def run(self, function: Any, *arguments: object) -> None:
+        workspace = self._take()
+        status = function(workspace.pointer, *arguments, workspace.message)
+        problem = _library.failure(status, workspace.message) if status else None
+        self._idle.append(workspace)
+        if problem:
+            raise problem
+
+    def submit(self, result: Array, needs: object, *arguments: object) -> "Job[Array]":
+        workspace = self._take()
+
+        def finish(_: object) -> None:
+            call(c.cpumoe_wait, workspace.pointer)
+            self._idle.append(workspace)
+
+        job = Job(result, finish, needs)
+        call(c.cpumoe_submit, workspace.pointer, *arguments)
+        return job
+
+
+class Job(Generic[Array]):
+    """From `Layer.submit`. It keeps its arrays alive, and dropping it waits for the call."""
+
+    def __init__(self, result: Array, finish: Callable[[object], None], needs: object) -> None:
+        self._result, self._lock = result, threading.RLock()
+        self._problem: Error | None = None
+        self._finish = weakref.finalize(self, finish, needs)
+
+    def wait(self) -> Array:
+        """Returns the call's result, or raises its error."""
+        with self._lock:
+            try:
+                self._finish()
+            except Error as problem:
+                self._problem = problem
+        if self._problem:
+            raise self._problem
+        return self._result
+
+
+class Context(Closable[Workspaces]):
     """A choice of kernels, and a pool of threads. Any number of Python threads may share it.
 
     The defaults are the best rung of this CPU and a thread for each core that we may use, unless
@@ -67,25 +141,20 @@ class Context:
 
     def _open(self, options: _library.Options, team: object = None) -> None:
         options.log = _library.log_callback
-        self._handle = Handle(
-            c.cpumoe_context_create, c.cpumoe_context_destroy, byref(options), needs=team
+        self._held = Workspaces(
+            Handle(c.cpumoe_context_create, c.cpumoe_context_destroy, byref(options), needs=team)
         )
-        self._local = threading.local()
+        info = c.cpumoe_context_describe(self._held.context.pointer).contents
+        self._isa: str = info.isa.decode()
+        self._threads: int = info.threads
 
     @property
     def isa(self) -> str:
-        return str(c.cpumoe_context_describe(self._handle.pointer).contents.isa.decode())
+        return self._isa
 
     @property
     def threads(self) -> int:
-        return int(c.cpumoe_context_describe(self._handle.pointer).contents.threads)
-
-    def _workspace(self) -> Workspace:
-        try:
-            workspace: Workspace = self._local.workspace
-        except AttributeError:
-            workspace = self._local.workspace = Workspace(self._handle)
-        return workspace
+        return self._threads
 
     def __repr__(self) -> str:
         return f"Context(isa={self.isa!r}, threads={self.threads})"
@@ -125,11 +194,11 @@ def _default_context() -> Context:
     return Context()
 
 
-def workspace_for(context: Context | None, for_torch: bool) -> Workspace:
+def workspaces_for(context: Context | None, for_torch: bool) -> Workspaces:
     if context is None:
         context = (
             torch_context(sys.modules["torch"].get_num_threads())
             if for_torch
             else _default_context()
         )
-    return context._workspace()
+    return context._opened()

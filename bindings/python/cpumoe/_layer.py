@@ -3,6 +3,8 @@
 from ctypes import byref, c_float, c_void_p, pointer
 from typing import Any, Literal, NamedTuple, get_args
 
+import numpy as np
+
 from . import _library
 from ._arrays import (
     Array,
@@ -11,14 +13,16 @@ from ._arrays import (
     empty_like,
     float_rows,
     is_tensor,
+    native_view_of,
     output_for,
     overlap,
     view_of,
 )
-from ._context import Context, checking_context, whole_number, workspace_for
+from ._borrower import Borrower, copy_of
+from ._context import Closable, Context, Job, checking_context, whole_number, workspaces_for
 from ._errors import ArgumentError
 from ._library import c
-from ._matrix import Matrix, fill_batch
+from ._matrix import Matrix, batch_of
 
 # In the order of the library's enums.
 Activation = Literal["silu", "gelu", "gelu_tanh", "relu", "relu_squared", "swiglu_oai", "situ"]
@@ -32,7 +36,7 @@ def _place_in(choices: object, value: str, name: str) -> int:
 
 
 def _read_routes(ids: Any, weights: Any, tokens: int) -> tuple[View, View]:
-    given, factors = view_of(ids, "ids"), view_of(weights, "weights")
+    given, factors = native_view_of(ids, "ids"), native_view_of(weights, "weights")
     if "int" not in given.dtype or not given.shape or not given.shape[-1]:
         raise ArgumentError(
             f"ids is {given.dtype} {given.shape}; expected integers, [tokens, slots]"
@@ -55,6 +59,10 @@ def _read_routes(ids: Any, weights: Any, tokens: int) -> tuple[View, View]:
     return rows, as_rows(factors, "float32")
 
 
+def _snapshot(array: Any) -> Any:
+    return None if array is None else array.clone() if is_tensor(array) else np.array(array)
+
+
 class Norm(NamedTuple):
     """An RMS norm within a `Layer`. The `weight` of `expert_norm` may have a row for each expert.
 
@@ -66,7 +74,7 @@ class Norm(NamedTuple):
     weight_first: bool = False
 
 
-class Layer:
+class Layer(Borrower[_library.Layer]):
     """A MoE layer: from `Model.layer`, or from arrays, which it borrows for as long as it lives.
 
     Each matrix is an array of floats or a `Matrix`. `gate`, `up` and `down` have one for each
@@ -120,8 +128,7 @@ class Layer:
         shared_output_norm: Norm | None = None,
         output_norm: Norm | None = None,
     ) -> None:
-        self._owners: list[object] = []
-        self._descriptor = _library.Layer(
+        descriptor = _library.Layer(
             activation=_place_in(Activation, activation, "activation"),
             scoring=_place_in(Scoring, scoring, "scoring"),
             clamp=clamp,
@@ -144,6 +151,7 @@ class Layer:
             group_by_best=group_by_best,
             identity_experts=whole_number(identity_experts, "identity_experts"),
         )
+        super().__init__(descriptor)
         stack = self._attach("up", up, None)
         if len(stack) != 1 or not stack[0]:
             raise ArgumentError("up must have a matrix for each expert: [experts, rows, columns]")
@@ -189,9 +197,10 @@ class Layer:
         self._check()
 
     @classmethod
-    def _borrow(cls, descriptor: _library.Layer, owner: object) -> "Layer":
+    def _of_model(cls, descriptor: _library.Layer, model: Closable[Any]) -> "Layer":
         self = cls.__new__(cls)
-        self._descriptor, self._owners = _library.Layer.from_buffer_copy(descriptor), [owner]
+        Borrower.__init__(self, copy_of(descriptor))
+        self._models = [model]
         return self
 
     def _attach(self, name: str, weights: Any, stack: tuple[int, ...] | None) -> tuple[int, ...]:
@@ -202,8 +211,7 @@ class Layer:
         if stack is not None and matrix._stack != stack:
             expected = f"{stack[0]} matrices" if stack else "one matrix"
             raise ArgumentError(f"{name} is {matrix!r}; expected {expected}")
-        self._owners.append(matrix)
-        setattr(self._descriptor, name, pointer(matrix._descriptor))
+        setattr(self._descriptor, name, pointer(self._take_in(matrix)))
         return matrix._stack
 
     def _keep_floats(self, values: Any, name: str, shape: tuple[int, ...]) -> int:
@@ -211,8 +219,7 @@ class Layer:
         given = view_of(values, name)
         if given.shape != shape:
             raise ArgumentError(f"{name} has the shape {given.shape}; expected {shape}")
-        self._owners.append(row := as_rows(view_of(given.array.reshape(-1), name), "float32"))
-        return row.address
+        return self._keep(as_rows(view_of(given.array.reshape(-1), name), "float32")).address
 
     def _attach_norm(self, name: str, norm: Norm, count: int, stack: tuple[int, ...]) -> None:
         if not isinstance(norm, Norm) or not c_float(norm.epsilon).value > 0:
@@ -226,11 +233,15 @@ class Layer:
 
     def _check(self) -> None:
         """A call with no tokens, so that a fault shows where the layer is made."""
-        workspace = checking_context()._workspace()
-        workspace.run(c.cpumoe_forward, byref(self._descriptor))
+        descriptor, _held = self._for_call()
+        checking_context()._opened().run(
+            c.cpumoe_forward, byref(descriptor), byref(_library.Batch())
+        )
 
     def _without(self, *fields: str) -> "Layer":
-        part = Layer._borrow(self._descriptor, self)
+        part = Layer.__new__(Layer)
+        Borrower.__init__(part, _library.Layer())
+        part._descriptor = part._take_in(self)
         for name in fields:
             setattr(part._descriptor, name, _library.Norm() if name.endswith("_norm") else None)
         return part
@@ -268,6 +279,29 @@ class Layer:
     def top_k(self) -> int:
         return int(self._descriptor.top_k)
 
+    def _prepare(
+        self, x: Array, ids: Any, weights: Any, out: Array | None
+    ) -> tuple[Array, _library.Batch, object]:
+        """The array to return, the batch, and what must live until the call ends."""
+        if (ids is None) != (weights is None):
+            raise ArgumentError(
+                f"ids and weights go together, and {'ids' if ids is None else 'weights'} is missing"
+            )
+        given = view_of(x, "x")
+        rows = float_rows(given, "x", self.hidden)
+        y: Array
+        y, result = output_for(given, rows, self.hidden, out)
+        if out is not None and overlap(rows, result) and rows[1:] != result[1:]:
+            raise ArgumentError("out overlaps x, but isn't the same array")
+
+        batch = batch_of(rows, result)
+        if ids is None:
+            return y, batch, (rows, result)
+        chosen, factors = _read_routes(ids, weights, rows.shape[0])
+        batch.slots, batch.ids, batch.weights = chosen.shape[1], chosen.address, factors.address
+        batch.ids_stride, batch.weights_stride = chosen.stride(-2), factors.stride(-2)
+        return y, batch, (rows, result, chosen, factors)
+
     def __call__(
         self,
         x: Array,
@@ -280,33 +314,33 @@ class Layer:
         """From [..., hidden] to an array of the same kind, shape and type, or into `out`.
 
         `ids` and `weights`, [..., slots], replace the router's choice. An id of -1 skips its slot.
+        The weights are used as they are: `renormalize` and the scales belong to the router.
         """
-        if (ids is None) != (weights is None):
-            raise ArgumentError(
-                f"ids and weights go together, and {'ids' if ids is None else 'weights'} is missing"
-            )
-        given = view_of(x, "x")
-        rows = float_rows(given, "x", self.hidden)
-        y: Array
-        y, result = output_for(given, rows, self.hidden, out)
-        if out is not None and overlap(rows, result) and rows[1:] != result[1:]:
-            raise ArgumentError("out overlaps x, but isn't the same array")
-
-        workspace = workspace_for(context, is_tensor(x))
-        batch = workspace.batch
-        fill_batch(batch, rows, result)
-        if ids is None:
-            batch.ids = batch.weights = None
-        else:
-            chosen, factors = _read_routes(ids, weights, rows.shape[0])
-            batch.slots, batch.ids, batch.ids_stride = (
-                chosen.shape[1],
-                chosen.address,
-                chosen.stride(-2),
-            )
-            batch.weights, batch.weights_stride = factors.address, factors.stride(-2)
-        workspace.run(c.cpumoe_forward, byref(self._descriptor))
+        y, batch, _arrays = self._prepare(x, ids, weights, out)
+        descriptor, _held = self._for_call()
+        workspaces_for(context, is_tensor(x)).run(c.cpumoe_forward, byref(descriptor), byref(batch))
         return y
+
+    def submit(
+        self,
+        x: Array,
+        ids: Any = None,
+        weights: Any = None,
+        *,
+        out: Array | None = None,
+        context: Context | None = None,
+    ) -> Job[Array]:
+        """Starts the same call on another thread, and returns. The job's `wait` gives the result.
+
+        It works on copies of `x` and the routes. Until then, leave `out` and the layer's tensors
+        alone.
+        """
+        x, ids, weights = map(_snapshot, (x, ids, weights))
+        y, batch, arrays = self._prepare(x, ids, weights, out)
+        descriptor, held = self._for_call()
+        return workspaces_for(context, is_tensor(x)).submit(
+            y, (self, held, arrays), byref(descriptor), byref(batch)
+        )
 
     def route(self, x: Array, *, context: Context | None = None) -> tuple[Array, Array]:
         """The router alone: int32 ids and float32 weights, [..., top_k], best first."""
@@ -315,21 +349,16 @@ class Layer:
         ids, weights = (
             empty_like(rows, (*given.shape[:-1], self.top_k), kind) for kind in ("int32", "float32")
         )
-        workspace = workspace_for(context, is_tensor(x))
-        fill_batch(workspace.batch, rows, rows)
-        workspace.run(
+        descriptor, _held = self._for_call()
+        workspaces_for(context, is_tensor(x)).run(
             c.cpumoe_route,
-            byref(self._descriptor),
+            byref(descriptor),
+            byref(batch_of(rows, rows)),
             c_void_p(ids.address),
             c_void_p(weights.address),
         )
         return ids.array, weights.array
 
-    def __reduce__(self) -> str:
-        raise TypeError("a Layer points into memory, and can't be pickled or copied")
-
     def __repr__(self) -> str:
-        up = Matrix._borrow(self._descriptor.up.contents, self)
-        return (
-            f"Layer(hidden={self.hidden}, experts={self.experts}, top_k={self.top_k}, {up.format})"
-        )
+        up = c.cpumoe_format_describe(self._descriptor.up.contents.format).contents.name.decode()
+        return f"Layer(hidden={self.hidden}, experts={self.experts}, top_k={self.top_k}, {up})"

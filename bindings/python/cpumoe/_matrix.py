@@ -3,6 +3,8 @@
 from ctypes import byref
 from typing import Any
 
+import numpy as np
+
 from . import _library
 from ._arrays import (
     FLOATS,
@@ -11,27 +13,39 @@ from ._arrays import (
     as_rows,
     float_rows,
     is_tensor,
+    native_view_of,
     output_for,
     overlap,
     view_of,
 )
-from ._context import Context, whole_number, workspace_for
+from ._borrower import Borrower, copy_of
+from ._context import Closable, Context, whole_number, workspaces_for
 from ._errors import ArgumentError, UnsupportedError
 from ._library import FORMATS, c
 
 
-def fill_batch(batch: _library.Batch, rows: View, result: View) -> None:
+def batch_of(rows: View, result: View) -> _library.Batch:
+    """A new one for each call, as a signal handler may make another while this one is filled."""
+    batch = _library.Batch()
     batch.tokens = rows.shape[0]
-    batch.input, batch.input_stride, batch.input_format = (
-        rows.address,
-        rows.stride(-2),
-        FLOATS[rows.dtype],
-    )
-    batch.output, batch.output_stride, batch.output_format = (
-        result.address,
-        result.stride(-2),
-        FLOATS[result.dtype],
-    )
+    batch.input, batch.output = rows.address, result.address
+    batch.input_stride, batch.output_stride = rows.stride(-2), result.stride(-2)
+    batch.input_format, batch.output_format = FLOATS[rows.dtype], FLOATS[result.dtype]
+    return batch
+
+
+def _can_hold(dtype: str, info: _library.FormatInfo) -> bool:
+    """Unsigned integers are plain bits. Other types must be those of the format's own files."""
+    if dtype in FLOATS:
+        return bool(FLOATS[dtype] == info.format)
+    if dtype.startswith("float8_e4m3") and not dtype.endswith("uz"):
+        return b"FP8" in info.name or info.name == b"F8_E4M3"
+    return dtype.startswith(("uint", "void")) or {
+        "int8": True,
+        "int16": info.name in (b"F16", b"BF16"),
+        "int32": info.format >= FORMATS["MXFP4_PLANAR"].format,
+        "float4_e2m1fn_x2": info.name.endswith(b"FP4_PLANAR"),
+    }.get(dtype, False)
 
 
 def _plane(view: View, name: str, across: bool = False) -> _library.Plane:
@@ -48,13 +62,14 @@ def _plane(view: View, name: str, across: bool = False) -> _library.Plane:
     return _library.Plane(view.address, view.stride(outer), view.stride(-3))
 
 
-class Matrix:
+class Matrix(Borrower[_library.Matrix]):
     """One matrix, [rows, columns], or one for each expert, [experts, rows, columns]. Not a copy.
 
     Floats need no `format`, and may be a transposed view. With a format such as "Q4_K", each row
     of `weights` has the bytes of its blocks. A planar format also takes `group_scales`, and GPTQ
     `group_zeros`, all shaped as in a checkpoint. The result is multiplied by `scale`, which has a
-    number for each expert, and then `bias` is added.
+    number for each expert, and then `bias` is added. `column_order`, [..., columns], gives the
+    input that each column multiplies, as GPTQ's `desc_act` needs once its columns are sorted.
     """
 
     def __init__(
@@ -68,43 +83,55 @@ class Matrix:
         group_zeros: Any = None,
         group_shape: tuple[int, int] = (128, 128),
         zeros_less_one: bool = False,
+        column_order: Any = None,
     ) -> None:
-        view = view_of(weights, "weights")
-        self._owners: list[object] = [view]
-        self._descriptor = _library.Matrix(
-            group_rows=whole_number(group_shape[0], "group_shape"),
-            group_columns=whole_number(group_shape[1], "group_shape"),
-            zeros_less_one=zeros_less_one,
+        super().__init__(
+            _library.Matrix(
+                group_rows=whole_number(group_shape[0], "group_shape"),
+                group_columns=whole_number(group_shape[1], "group_shape"),
+                zeros_less_one=zeros_less_one,
+            )
         )
+        view = self._keep(native_view_of(weights, "weights"))
         self._stack = view.shape[:-2]
         self._set_codes(view, format)
         self._set_groups(group_scales, group_zeros)
         if bias is not None:
             rows = float_rows(self._expect(bias, "bias", self.rows), "bias", self.rows)
-            self._owners.append(rows)
+            self._keep(rows)
             self._descriptor.bias, self._descriptor.bias_stride = rows.address, rows.stride(-2)
             self._descriptor.bias_format = FLOATS[rows.dtype]
         if scale is not None:
             factors = as_rows(
                 view_of(self._expect(scale, "scale").array.reshape(1, -1), "scale"), "float32"
             )
-            self._owners.append(factors)
-            self._descriptor.scale = factors.address
+            self._descriptor.scale = self._keep(factors).address
+        if column_order is not None:
+            self._set_column_order(self._expect(column_order, "column_order", self.columns))
 
     @classmethod
-    def _borrow(cls, descriptor: _library.Matrix, owner: object) -> "Matrix":
+    def _of_model(cls, descriptor: _library.Matrix, model: Closable[Any]) -> "Matrix":
         self = cls.__new__(cls)
-        self._descriptor, self._owners, self._stack = descriptor, [owner], ()
+        Borrower.__init__(self, copy_of(descriptor))
+        self._models, self._stack = [model], ()
         return self
 
     def _expect(self, array: Any, name: str, *shape: int) -> View:
-        view = view_of(array, name)
+        view = native_view_of(array, name)
         if view.shape != (*self._stack, *shape):
             raise ArgumentError(
                 f"{name} has the shape {view.shape}; expected {(*self._stack, *shape)}"
             )
-        self._owners.append(view)
-        return view
+        return self._keep(view)
+
+    def _set_column_order(self, given: View) -> None:
+        """A copy, so that no later change can send the library past the end of a row."""
+        if "int" not in given.dtype:
+            raise ArgumentError(f"column_order is {given.dtype}; expected integers")
+        order = np.asarray(given.array)
+        if (np.sort(order) != np.arange(self.columns)).any():
+            raise ArgumentError(f"column_order must have each of 0 to {self.columns - 1} once")
+        self._descriptor.column_order = self._keep(view_of(order.astype("u4", "C"), "")).address
 
     def _set_codes(self, view: View, format: str | None) -> None:
         info = FORMATS.get(format.upper()) if format else None
@@ -115,6 +142,11 @@ class Matrix:
         if not info and view.dtype not in FLOATS:
             raise ArgumentError(
                 f"weights is {view.dtype}; expected float32, float16, bfloat16 or a format"
+            )
+        if info and not _can_hold(view.dtype, info):
+            raise ArgumentError(
+                f"weights is {view.dtype}, which contradicts the format {format}. Nothing is "
+                "converted: give that format's bytes as uint8, or floats with no format"
             )
         across = not info and len(view.shape) > 1 and not view.is_dense_along(-1)
         plane, to = _plane(view, "weights", across), self._descriptor
@@ -199,13 +231,11 @@ class Matrix:
         y, result = output_for(given, rows, self.rows, out)
         if out is not None and overlap(rows, result):
             raise ArgumentError("out overlaps x")
-        workspace = workspace_for(context, is_tensor(x))
-        fill_batch(workspace.batch, rows, result)
-        workspace.run(c.cpumoe_linear, byref(self._descriptor))
+        descriptor, _held = self._for_call()
+        workspaces_for(context, is_tensor(x)).run(
+            c.cpumoe_linear, byref(descriptor), byref(batch_of(rows, result))
+        )
         return y
-
-    def __reduce__(self) -> str:
-        raise TypeError("a Matrix points into memory, and can't be pickled or copied")
 
     def __repr__(self) -> str:
         sides = " x ".join(map(str, (*self._stack, self.rows, self.columns)))

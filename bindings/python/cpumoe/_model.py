@@ -5,7 +5,7 @@ import threading
 from ctypes import POINTER, byref, c_size_t, sizeof
 
 from . import _library
-from ._context import Handle, whole_number
+from ._context import Closable, Handle, whole_number
 from ._errors import ArgumentError
 from ._layer import Layer
 from ._library import c, call
@@ -18,44 +18,48 @@ def _terminated(text: bytes, name: str) -> bytes:
     return text
 
 
-class Model:
-    """From `load`. Its files stay mapped while it, or any of its layers or matrices, lives."""
+class Model(Closable[Handle]):
+    """From `load`. Its files stay mapped while it, or any of its layers or matrices, lives. `close`
+    or the end of a `with` unmaps them sooner, and its layers then raise `ArgumentError`."""
 
     def __init__(self, handle: Handle) -> None:
-        self._handle, self._lock = handle, threading.Lock()
+        self._held, self._lock = handle, threading.RLock()
+        info = c.cpumoe_model_describe(handle.pointer).contents
+        self._architecture: str = info.architecture.decode()
+        self._layer_count: int = info.layers
 
     @property
     def architecture(self) -> str:
-        return str(c.cpumoe_model_describe(self._handle.pointer).contents.architecture.decode())
+        return self._architecture
 
     @property
     def layer_count(self) -> int:
         """Dense layers included."""
-        return int(c.cpumoe_model_describe(self._handle.pointer).contents.layers)
+        return self._layer_count
 
     def layer(self, index: int) -> Layer:
         """Counted from 0. A dense layer raises `NotFoundError`."""
-        found = POINTER(_library.Layer)()
+        found, handle = POINTER(_library.Layer)(), self._opened()
         call(
             c.cpumoe_model_layer_sized,
-            self._handle.pointer,
+            handle.pointer,
             c_size_t(whole_number(index, "index")),
             c_size_t(sizeof(_library.Layer)),
             byref(found),
         )
-        return Layer._borrow(found.contents, self)
+        return Layer._of_model(found.contents, self)
 
     def matrix(self, name: str) -> Matrix:
         """Any other linear layer, by its name in the files without ".weight"."""
-        found = POINTER(_library.Matrix)()
+        found, handle = POINTER(_library.Matrix)(), self._opened()
         with self._lock:
             call(
                 c.cpumoe_model_matrix,
-                self._handle.pointer,
+                handle.pointer,
                 _terminated(name.encode(), "name"),
                 byref(found),
             )
-        return Matrix._borrow(found.contents, self)
+        return Matrix._of_model(found.contents, self)
 
     def __repr__(self) -> str:
         return f"Model({self.architecture}, {self.layer_count} layers)"
@@ -69,7 +73,7 @@ def load(
     numa: bool = False,
     read_ahead: bool = False,
 ) -> Model:
-    """Maps a GGUF file, any part of a split one, or a Hugging Face folder.
+    """Maps a GGUF file, any part of a split one, a Hugging Face folder, or a name in its cache.
 
     With `held_experts`, each layer has only those, and the others' bytes are never touched. The
     other options are those of `cpumoe_model_options` in model.h.

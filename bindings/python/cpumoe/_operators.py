@@ -5,16 +5,17 @@ import threading
 import weakref
 from collections.abc import Callable, Hashable
 from ctypes import byref
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from ._arrays import FLOATS, float_rows, view_of
 from ._context import torch_context
 from ._errors import ArgumentError
 from ._layer import Activation, Layer
-from ._library import Batch, c, failure
+from ._library import Batch, c
 from ._matrix import Matrix
 
 FORMAT_OF = {getattr(torch, name): number for name, number in FLOATS.items()}
@@ -26,6 +27,21 @@ def _define(schema: str, function: Callable[..., Tensor], fake: Callable[..., Te
     name = _library.define(schema)
     _library.impl(name, function, "CPU")
     torch.library.register_fake(f"cpumoe::{name}", fake, lib=_library)
+
+
+def is_watched() -> bool:
+    """Whether PyTorch is recording or transforming operators. It would miss a direct call."""
+    return bool(
+        torch.compiler.is_compiling()
+        or torch._C._is_tracing()
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+    )
+
+
+def takes_derivatives_forward() -> bool:
+    """Under `jvp`, where our operators would lose the tangents."""
+    return bool(forward_ad._current_level >= 0)
 
 
 def _like_input(x: Tensor, *_: object) -> Tensor:
@@ -73,12 +89,16 @@ def _plan_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Any, .
     rows = float_rows(view_of(x, "x"), "x", matrix.columns)
     # Up to here, waking OpenMP's team costs more than it saves.
     alone = rows.shape[0] * weight.nbytes <= 256 * 1024
-    workspace = torch_context(1 if alone else torch.get_num_threads())._workspace()
+    workspaces = torch_context(1 if alone else torch.get_num_threads())._opened()
     batch = Batch(
         tokens=rows.shape[0], input_format=FORMAT_OF[x.dtype], output_format=FORMAT_OF[x.dtype]
     )
-    arguments = workspace.pointer, byref(matrix._descriptor), byref(batch), workspace.message
-    return (*x.shape[:-1], matrix.rows), batch, arguments
+    return (
+        (*x.shape[:-1], matrix.rows),
+        batch,
+        workspaces.run,
+        (byref(matrix._descriptor), byref(batch)),
+    )
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -88,11 +108,12 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         return Matrix(weight, bias=bias)(x)
     key = x.shape, dtype, _place(weight), bias is None or _place(bias), torch.get_num_threads()
     plans = _plans.by_key
-    shape, batch, arguments = plans.get(key) or _remember(plans, key, _plan_linear(x, weight, bias))
+    # A plan is out of the table while in use, where a signal handler's call can't refill its batch.
+    plan = shape, batch, run, arguments = plans.pop(key, None) or _plan_linear(x, weight, bias)
     y = torch.empty(*shape, dtype=dtype, device=_CPU)
     batch.input, batch.output = x.data_ptr(), y.data_ptr()
-    if status := _run_linear(*arguments):
-        raise failure(status, arguments[-1])
+    run(_run_linear, *arguments)
+    _remember(plans, key, plan)
     return y
 
 
@@ -136,8 +157,7 @@ def experts(
             clamp=clamp,
             experts=len(up) + 1,
         )
-        for matrix in layer._owners:
-            cast(Matrix, matrix)._owners.clear()
+        layer._let_go()
         _remember(_layers, key, layer)
     return layer(x, ids.int(), weights)
 

@@ -24,7 +24,7 @@ class _Packed(nn.Module):
         self._number = _operators.number(packed)
 
     def _refuse_gradients(self, x: Tensor) -> None:
-        if x.requires_grad and torch.is_grad_enabled():
+        if (x.requires_grad and torch.is_grad_enabled()) or _operators.takes_derivatives_forward():
             raise UnsupportedError("cpumoe has no gradients: call it under torch.no_grad()")
 
     def __deepcopy__(self, _: object) -> "_Packed":
@@ -44,7 +44,7 @@ class PackedLayer(_Packed):
         run = torch.ops.cpumoe._packed_layer
         y: Tensor = (
             run(x, ids, weights, self._number)
-            if torch.compiler.is_compiling()
+            if _operators.is_watched()
             else self._packed(x, ids, weights)
         )
         return y
@@ -61,9 +61,7 @@ class PackedLinear(_Packed):
         self._refuse_gradients(x)
         run = torch.ops.cpumoe._packed_linear
         y: Tensor = (
-            run(x, self._number, self.out_features)
-            if torch.compiler.is_compiling()
-            else self._packed(x)
+            run(x, self._number, self.out_features) if _operators.is_watched() else self._packed(x)
         )
         return y
 
@@ -79,6 +77,9 @@ def _can_take(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> bool:
         and x.dtype is dtype
         and dtype in _operators.FORMAT_OF
         and x.is_cpu
+        and x.layout is torch.strided
+        and not x.is_nested
+        and not _operators.takes_derivatives_forward()
         and weight.is_cpu
         and (bias is None or (bias.dtype is dtype and bias.shape == weight.shape[:1]))
         and not torch.is_autocast_enabled("cpu")
@@ -103,9 +104,11 @@ class _DispatchedWeight(nn.Parameter):
                 and type(args[1]) is cls
                 and _can_take(*args)
             ):
-                return (
-                    torch.ops.cpumoe.linear if torch.compiler.is_compiling() else _operators.linear
-                )(*args)
+                if torch.compiler.is_compiling():
+                    return torch.ops.cpumoe.linear(*args)
+                # A traced or vmapped model keeps PyTorch's own operator, and so runs anywhere.
+                if not _operators.is_watched():
+                    return _operators.linear(*args)
             return function(*args, **(kwargs or {}))
 
 
@@ -114,7 +117,7 @@ def _choose(weight: Tensor, context: Context) -> tuple[bool, str]:
         return False, "it isn't a dense matrix of float32, float16 or bfloat16 on the CPU"
     matrix, reason = Matrix(weight), c_char_p()
     ours = c.cpumoe_linear_preferred(
-        context._handle.pointer, byref(matrix._descriptor), c_size_t(0), byref(reason)
+        context._opened().context.pointer, byref(matrix._descriptor), c_size_t(0), byref(reason)
     )
     return bool(ours), (reason.value or b"").decode()
 
