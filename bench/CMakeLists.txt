@@ -1,7 +1,10 @@
-# Comparisons with other libraries. Neither is part of the default build.
+# Comparisons with other libraries, and between formats. None is part of the default build.
 
 add_executable(cpumoe-peers EXCLUDE_FROM_ALL peers.c ggml_peer.c)
 target_link_libraries(cpumoe-peers PRIVATE cpumoe_tool)
+
+add_executable(cpumoe-formats EXCLUDE_FROM_ALL formats.c)
+target_link_libraries(cpumoe-formats PRIVATE cpumoe_tool)
 
 # Only the C interface is used, so oneDNN's CMake package, which wants C++, is left alone.
 find_path(DNNL_INCLUDE oneapi/dnnl/dnnl.h)

@@ -37,6 +37,9 @@ static float half(const uint8_t *bytes)
 
 float reference_load(const void *array, cpumoe_format format, size_t index)
 {
+    if (format == CPUMOE_E8M0)
+        return ldexpf(1, ((const uint8_t *)array)[index] - 127);
+
     const uint8_t *at = (const uint8_t *)array + index * (format == CPUMOE_F32 ? 4 : 2);
     uint8_t bytes[4] = {0};
     float value;
@@ -73,6 +76,8 @@ void reference_store(void *array, cpumoe_format format, size_t index, float valu
     if (format == CPUMOE_F32) {
         value = isnan(value) ? NAN : value;
         memcpy((uint8_t *)array + 4 * index, &value, 4);
+    } else if (format == CPUMOE_E8M0) {
+        ((uint8_t *)array)[index] = (uint8_t)(127 + ilogbf(value));
     } else {
         const uint16_t stored =
             (uint16_t)(format == CPUMOE_F16 ? encode_small_float(value, 10, -14)
@@ -352,23 +357,56 @@ static const uint8_t *stored_row(const void *data, const void *const *expert_dat
     stored_row((plane).data, (plane).expert_data, (plane).expert_stride, expert, \
                (row) * (plane).row_stride)
 
-static weight gptq(const cpumoe_matrix *m, size_t expert, size_t row, int k)
+/* Neighbouring rows share a word of zeros. */
+static int zero_in_word(const cpumoe_matrix *m, const uint8_t *stored, int width, int place)
 {
-    const size_t group = k / m->group_columns;
-    const float scale =
-        reference_load(STORED_ROW(m->group_scales, group), m->group_scale_format, row);
-    const int zero =
-        (bits(STORED_ROW(m->group_zeros, group), 4 * (int)row, 4) + m->zeros_less_one) % 16;
+    uint32_t word;
 
-    return (weight){.scale = scale,
-                    .offset = scale * -(float)zero,
-                    .value = bits(STORED_ROW(*m, k / 8) + 4 * row, k % 8 * 4, 4)};
+    memcpy(&word, stored, sizeof word);
+    for (int i = 0; m->zeros_borrow && i < 32; i += width)
+        word += 1U << i;
+    return (int)(((word >> place * width) + (m->zeros_less_one && !m->zeros_borrow)) %
+                 (1U << width));
+}
+
+/* A byte is split about 128, so that the value fits in a signed one. */
+static weight less_zero(float scale, int code, int zero, int width)
+{
+    if (width == 8)
+        return (weight){.scale = scale, .offset = scale * (float)(128 - zero), .value = code - 128};
+    return (weight){.scale = scale, .offset = scale * -(float)zero, .value = code};
+}
+
+static weight gptq_or_awq(const cpumoe_matrix *m, size_t expert, size_t row, int k)
+{
+    static const int awq_places[] = {0, 4, 1, 5, 2, 6, 3, 7};
+    const int width = m->format == CPUMOE_GPTQ8 ? 8 : 4, per_word = 32 / width;
+    const int place = m->format == CPUMOE_AWQ ? awq_places[row % 8] : (int)row % per_word;
+    const size_t group = k / m->group_columns, word = row / per_word * 4;
+    const int code = m->format == CPUMOE_AWQ ? bits(STORED_ROW(*m, k) + word, 4 * place, 4)
+                                             : bits(STORED_ROW(*m, k / per_word) + 4 * row,
+                                                    k % per_word * width, width);
+
+    return less_zero(reference_load(STORED_ROW(m->group_scales, group), m->group_scale_format, row),
+                     code, zero_in_word(m, STORED_ROW(m->group_zeros, group) + word, width, place),
+                     width);
+}
+
+static weight fp8(int code, float group_scale)
+{
+    return (weight){.scale = code & 0x80 ? -unsigned_e4m3(code) : unsigned_e4m3(code),
+                    .group_scale = group_scale};
+}
+
+static weight f8_e4m3(const uint8_t *b, int i)
+{
+    return fp8(b[i], 1);
 }
 
 static weight weight_without_block(const cpumoe_matrix *m, size_t expert, size_t row, int k)
 {
-    if (m->format == CPUMOE_GPTQ)
-        return gptq(m, expert, row, k);
+    if (m->format == CPUMOE_GPTQ || m->format == CPUMOE_GPTQ8 || m->format == CPUMOE_AWQ)
+        return gptq_or_awq(m, expert, row, k);
     if (m->transposed)
         return (weight){.scale = reference_load(STORED_ROW(*m, k), m->format, row)};
 
@@ -381,11 +419,22 @@ static weight weight_without_block(const cpumoe_matrix *m, size_t expert, size_t
     if (m->format == CPUMOE_NVFP4_PLANAR)
         return (weight){.scale = unsigned_e4m3(scales[k / 16]) / 2,
                         .value = twice_fp4(bits(codes, 4 * k, 4))};
+    if (m->format == CPUMOE_MXFP8)
+        return fp8(codes[k], reference_load(scales, CPUMOE_E8M0, k / 32));
 
-    const float scale = reference_load(scales, m->group_scale_format, k / m->group_columns);
+    const size_t group = k / m->group_columns;
+    const float scale = reference_load(scales, m->group_scale_format, group);
+    if (m->format == CPUMOE_FP8)
+        return fp8(codes[k], scale);
     if (m->format == CPUMOE_INT4)
         return (weight){.scale = scale, .value = bits(codes, 4 * k, 4) - 8};
-    return (weight){.scale = (codes[k] & 0x80 ? -scale : scale) * unsigned_e4m3(codes[k])};
+    if (m->format == CPUMOE_INT8)
+        return (weight){.scale = scale, .value = (int8_t)codes[k]};
+
+    const int width = m->format == CPUMOE_UINT8 ? 8 : 4, per_word = 32 / width;
+    const uint8_t *zeros = STORED_ROW(m->group_zeros, row / per_word) + 4 * group;
+    return less_zero(scale, bits(codes, width * k, width),
+                     zero_in_word(m, zeros, width, (int)row % per_word), width);
 }
 
 static const reference_format formats[] = {
@@ -421,7 +470,14 @@ static const reference_format formats[] = {
     {CPUMOE_NVFP4_PLANAR, .step = 16},
     {CPUMOE_INT4, .step = 32},
     {CPUMOE_GPTQ, .step = 32, .has_offset = true},
-    {CPUMOE_FP8, .step = 0},
+    {CPUMOE_UINT4, .step = 32, .has_offset = true},
+    {CPUMOE_INT8, .step = 32},
+    {CPUMOE_UINT8, .step = 32, .has_offset = true},
+    {CPUMOE_GPTQ8, .step = 32, .has_offset = true},
+    {CPUMOE_AWQ, .step = 32, .has_offset = true},
+    {CPUMOE_FP8, .has_group_scale = true},
+    {CPUMOE_MXFP8, .has_group_scale = true},
+    {CPUMOE_F8_E4M3, f8_e4m3, .has_group_scale = true},
 };
 
 const reference_format *reference_format_of(cpumoe_format format)
@@ -454,7 +510,7 @@ void reference_decode_row(const cpumoe_matrix *matrix, size_t expert, size_t row
 float reference_weight_value(const reference_format *format, reference_weight w)
 {
     if (!format->step)
-        return w.scale;
+        return format->has_group_scale ? w.scale * w.group_scale : w.scale;
     if (format->step < 256)
         return format->has_offset ? w.scale * (float)w.value + w.offset : w.scale * (float)w.value;
 

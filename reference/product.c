@@ -67,13 +67,26 @@ void reference_quantize_q8_k(const float *values, size_t count, uint8_t *blocks)
     }
 }
 
-static float float_dot(const reference_weight *weights, const float *input, size_t columns)
+/* In FP8, each group of columns has four chains of its own, which join the row's times its scale.
+ */
+static float float_dot(const cpumoe_matrix *matrix, const reference_weight *weights,
+                       const float *input)
 {
-    float chains[4] = {0};
+    const bool scaled = reference_format_of(matrix->format)->has_group_scale;
+    const size_t width = matrix->format == CPUMOE_FP8     ? matrix->group_columns
+                         : matrix->format == CPUMOE_MXFP8 ? 32
+                                                          : matrix->columns;
+    float totals[4] = {0};
 
-    for (size_t k = 0; k < columns; k++)
-        chains[k % 4] += weights[k].scale * input[k];
-    return (chains[0] + chains[1]) + (chains[2] + chains[3]);
+    for (size_t first = 0; first < matrix->columns; first += width) {
+        float chains[4] = {0};
+
+        for (size_t k = first; k < first + width && k < matrix->columns; k++)
+            chains[k % 4] += weights[k].scale * input[k];
+        for (size_t i = 0; i < 4; i++)
+            totals[i] += scaled ? chains[i] * weights[first].group_scale : chains[i];
+    }
+    return (totals[0] + totals[1]) + (totals[2] + totals[3]);
 }
 
 /* `scales` has one for each `span` codes. */
@@ -129,7 +142,7 @@ void reference_product(const cpumoe_matrix *matrix, size_t expert, const float *
             const size_t at = token * columns;
             float result = format->step ? quantized_dot(format, weights, codes + at,
                                                         scales + at / span, span, columns)
-                                        : float_dot(weights, input + at, columns);
+                                        : float_dot(matrix, weights, input + at);
 
             result *= (matrix->scale ? matrix->scale[expert] : 1) * factor;
             if (matrix->bias)

@@ -9,9 +9,10 @@
 /* A quantized weight is
  *   scale * subscale * value - minimum_scale * minimum    in formats with blocks of 256
  *   scale * value + offset                                in the other quantized formats
- *   scale                                                 in float formats */
+ *   scale * group_scale                                   in FP8 formats
+ *   scale                                                 in the other float formats */
 typedef struct {
-    float scale, minimum_scale, offset;
+    float scale, minimum_scale, offset, group_scale;
     int value, subscale, minimum;
 } reference_weight;
 
@@ -19,7 +20,7 @@ typedef struct {
     cpumoe_format format;
     reference_weight (*decode)(const uint8_t *block, int index); /* NULL for a planar format */
     int step; /* weights in one float step: 16, 32 or 256; 0 for floats */
-    bool has_minimum, has_offset;
+    bool has_minimum, has_offset, has_group_scale;
     int scale_at; /* in the block. A second fp16 follows for a minimum or an offset */
 } reference_format;
 
@@ -29,7 +30,7 @@ void reference_decode_row(const cpumoe_matrix *matrix, size_t expert, size_t row
                           reference_weight *weights);
 float reference_weight_value(const reference_format *format, reference_weight weight);
 
-/* One element of an F32, F16 or BF16 array. */
+/* One element of an F32, F16, BF16 or E8M0 array. */
 float reference_load(const void *array, cpumoe_format format, size_t index);
 void reference_store(void *array, cpumoe_format format, size_t index, float value);
 

@@ -54,10 +54,11 @@ cpumoe_matrix dense_matrix(cpumoe_format format, size_t rows, size_t columns)
                             .format = format,
                             .group_columns = 128,
                             .group_rows = format == CPUMOE_FP8 ? 128 : 1,
-                            .group_scale_format = format == CPUMOE_FP8    ? CPUMOE_F32
-                                                  : format == CPUMOE_GPTQ ? CPUMOE_F16
-                                                                          : CPUMOE_BF16,
-                            .transposed = format == CPUMOE_GPTQ};
+                            .group_scale_format = format == CPUMOE_FP8           ? CPUMOE_F32
+                                                  : format == CPUMOE_MXFP8       ? CPUMOE_E8M0
+                                                  : is_always_transposed(format) ? CPUMOE_F16
+                                                                                 : CPUMOE_BF16,
+                            .transposed = is_always_transposed(format)};
 
     make_dense(&matrix);
     return matrix;
@@ -128,12 +129,16 @@ static void tame_row(random_source *source, const cpumoe_matrix *matrix, plane_k
     const size_t length = plane_extent(matrix, kind).row_bytes;
     uint8_t *bytes = stored_row(matrix, kind, row);
 
-    if (kind == SCALES && has_float_scales(matrix->format)) {
-        for (size_t i = 0; i < length / float_bytes(matrix->group_scale_format); i++)
+    if (kind == SCALES && (has_float_scales(matrix->format) || !format->step)) {
+        for (size_t i = 0; i < length / scale_bytes(matrix->group_scale_format); i++)
             reference_store(bytes, matrix->group_scale_format, i, near(source, scale));
     } else if (kind == SCALES) {
         for (size_t i = 0; i < length; i++)
             bytes[i] = (format->step == 32 ? exponent_near : e4m3_near)(source, scale);
+    } else if (matrix->format == CPUMOE_F8_E4M3) {
+        /* It has no scale to keep its weights small, so they all get a low exponent. */
+        for (size_t i = 0; i < length; i++)
+            bytes[i] &= 0x97;
     } else if (!is_planar(matrix->format)) {
         for (size_t i = 0; i < length; i += cpumoe_format_describe(matrix->format)->block_bytes)
             tame_block(source, format, bytes + i, scale);

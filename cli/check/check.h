@@ -22,7 +22,10 @@ static inline bool coin(checker *self)
     return random_below(&self->random, 2);
 }
 
-/* A descriptor with no data. A planar format gets random groups, and GPTQ rows that it can take. */
+/* At least `rows`, and a count that the format can take. */
+size_t rows_for(cpumoe_format format, size_t rows);
+
+/* A descriptor with no data, and such a count of rows. A planar format gets random groups. */
 cpumoe_matrix random_layout(checker *self, cpumoe_format format, size_t rows, size_t columns);
 
 void check_products(checker *self, const cpumoe_format_info *format);

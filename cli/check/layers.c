@@ -8,13 +8,18 @@
 
 enum { HIDDEN = 256, EXPERTS = 6, TOP_K = 2, ACTIVATIONS = CPUMOE_SITU + 1, MOST_TOKENS = 14 };
 
+static bool is_quantized(const cpumoe_format_info *format)
+{
+    return reference_format_of(format->format)->step != 0;
+}
+
 static const cpumoe_matrix *add_weights(checker *self, synthetic_layer *made, cpumoe_format format,
                                         size_t rows, size_t columns, size_t experts, bool affine)
 {
     cpumoe_matrix *matrix = add_matrix_like(
         made, &self->random, random_layout(self, format, rows, columns), experts, affine);
 
-    if (format == CPUMOE_GPTQ ? coin(self) : !random_below(&self->random, 8)) {
+    if (is_gptq(format) ? coin(self) : !random_below(&self->random, 8)) {
         uint32_t *orders = add_memory(made, experts * columns, sizeof *orders);
 
         random_orders(&self->random, orders, columns, experts);
@@ -25,11 +30,13 @@ static const cpumoe_matrix *add_weights(checker *self, synthetic_layer *made, cp
 
 static void add_router(checker *self, synthetic_layer *made, size_t variant)
 {
-    static const cpumoe_format formats[] = {CPUMOE_F32, CPUMOE_F16, CPUMOE_BF16, CPUMOE_Q8_0};
+    static const cpumoe_format formats[] = {CPUMOE_F32, CPUMOE_F16,   CPUMOE_BF16,   CPUMOE_Q8_0,
+                                            CPUMOE_FP8, CPUMOE_MXFP8, CPUMOE_F8_E4M3};
     cpumoe_layer *layer = &made->layer;
 
-    layer->router =
-        add_matrix(made, &self->random, formats[variant % 4], EXPERTS, HIDDEN, 1, coin(self));
+    layer->router = add_matrix_like(
+        made, &self->random,
+        random_layout(self, formats[variant % COUNT_OF(formats)], EXPERTS, HIDDEN), 1, coin(self));
     layer->scoring = (cpumoe_scoring)random_below(&self->random, CPUMOE_SPARSEMIXER + 1);
     layer->logit_cap = coin(self) ? 1.5F : 0;
     layer->top_k = TOP_K;
@@ -54,8 +61,9 @@ static void add_router(checker *self, synthetic_layer *made, size_t variant)
 static void make_layer(checker *self, synthetic_layer *made, const cpumoe_format_info *format,
                        size_t variant)
 {
-    const bool quantized = format->block_weights > 1, affine = coin(self), gated = variant % 8 != 3;
-    const size_t width = quantized ? format->block_weights : 45;
+    const bool quantized = is_quantized(format), affine = coin(self), gated = variant % 8 != 3;
+    const size_t width =
+        rows_for(format->format, format->block_weights > 1 ? format->block_weights : 45);
     const cpumoe_format other = quantized && coin(self) ? CPUMOE_Q5_0 : format->format;
     cpumoe_layer *layer = &made->layer;
     random_source *random = &self->random;
@@ -122,9 +130,9 @@ static void check_layer(checker *self, const cpumoe_format_info *format, size_t 
 
         reference_route(&made.layer, input[t], ids, weights);
         reference_forward(&made.layer, input[t], TOP_K, ids, weights, wanted);
-        matches &= reference_agrees(output[t], wanted, HIDDEN, format->block_weights > 1);
+        matches &= reference_agrees(output[t], wanted, HIDDEN, is_quantized(format));
     }
-    if (format->block_weights > 1)
+    if (is_quantized(format))
         add_to_hash(&self->layer_hash, output, tokens * sizeof output[0]);
     expect(self, memcmp((void *)&routes, (void *)&wanted_routes, sizeof routes) == 0,
            "the router of %s layer %zu", format->name, variant);

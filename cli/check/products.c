@@ -41,7 +41,8 @@ static bool within_bound(const checker *self, const cpumoe_matrix *matrix, const
 
         reference_decode_row(matrix, 0, row, weights);
         for (size_t k = 0; k < matrix->columns; k++)
-            magnitudes += fabsf(weights[k].scale * input[k]);
+            magnitudes += fabsf(
+                reference_weight_value(reference_format_of(matrix->format), weights[k]) * input[k]);
         within &= fabsf(found[row] - wanted[row]) <= share * magnitudes;
     }
     free(weights);
@@ -103,20 +104,28 @@ static void compare(checker *self, const char *what, const cpumoe_matrix *matrix
     free(found);
 }
 
+size_t rows_for(cpumoe_format format, size_t rows)
+{
+    return is_always_transposed(format)
+               ? round_up(size_max(rows, fewest_transposed_rows(format)), 8)
+               : rows;
+}
+
 cpumoe_matrix random_layout(checker *self, cpumoe_format format, size_t rows, size_t columns)
 {
-    static const cpumoe_format floats[] = {CPUMOE_F32, CPUMOE_F16, CPUMOE_BF16};
+    static const cpumoe_format floats[] = {CPUMOE_F32, CPUMOE_F16, CPUMOE_BF16, CPUMOE_E8M0};
     static const size_t heights[] = {1, 4, 128, LONGEST_SIDE};
-    cpumoe_matrix matrix = dense_matrix(
-        format, format == CPUMOE_GPTQ ? round_up(size_max(rows, 16), 8) : rows, columns);
+    cpumoe_matrix matrix = dense_matrix(format, rows_for(format, rows), columns);
 
-    if (is_planar(format)) {
+    if (has_float_scales(format)) {
         const size_t width = random_below(&self->random, 6);
 
         matrix.group_columns = width == 5 ? columns : (size_t)32 << width;
         matrix.group_rows = format == CPUMOE_FP8 ? heights[random_below(&self->random, 4)] : 1;
-        matrix.group_scale_format = floats[random_below(&self->random, 3)];
-        matrix.zeros_less_one = coin(self);
+        matrix.group_scale_format =
+            floats[random_below(&self->random, format == CPUMOE_FP8 ? 4 : 3)];
+        matrix.zeros_less_one = is_gptq(format) && coin(self);
+        matrix.zeros_borrow = matrix.zeros_less_one && coin(self);
     }
     make_dense(&matrix);
     return matrix;
@@ -174,15 +183,17 @@ static void check_extremes(checker *self, cpumoe_format format)
     enum { COLUMNS = 256, TOKENS = 8 };
     static const uint8_t telling_bytes[] = {0x00, 0x77, 0x80, 0xaa, 0xff, 0x7f, 0x81, 0x88,
                                             0x0f, 0xf0, 0x55, 0x01, 0xfe, 0x3f, 0xc0, 0xf7};
-    cpumoe_matrix matrix =
-        dense_matrix(format, COUNT_OF(telling_bytes) + (self->quick ? 0 : 256), COLUMNS);
+    cpumoe_matrix matrix = dense_matrix(
+        format, rows_for(format, COUNT_OF(telling_bytes) + (self->quick ? 0 : 256)), COLUMNS);
     guarded_memory planes[PLANE_KINDS];
     float input[TOKENS][COLUMNS];
     reference_weight decoded[COLUMNS];
 
     allocate_planes(&matrix, planes, true);
     for (size_t i = 0; i < matrix.expert_stride; i++) {
-        const size_t row = matrix.transposed ? i % matrix.row_stride / 4 : i / matrix.row_stride;
+        const size_t row = matrix.transposed
+                               ? i % matrix.row_stride * matrix.rows / matrix.row_stride
+                               : i / matrix.row_stride;
         planes[CODES].data[i] = row < COUNT_OF(telling_bytes) ? telling_bytes[row] : (uint8_t)row;
     }
     tame_scales(&self->random, &matrix, 1);
@@ -230,7 +241,7 @@ void check_products(checker *self, const cpumoe_format_info *format)
                 : block == 256 ? block
                                : 3 * block,
                 19, false);
-    if (block == 1)
+    if (block == 1 || format->format == CPUMOE_AWQ)
         check_shape(self, format->format, 150, self->quick ? 32 : 288, 40, true);
     for (size_t round = 0; !self->quick && round < 24; round++) {
         const size_t rows = 1 + random_below(&self->random, round % 4 ? 70 : 600);

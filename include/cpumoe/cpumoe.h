@@ -86,6 +86,7 @@ typedef enum cpumoe_format {
     CPUMOE_NVFP4 = 40,
     CPUMOE_Q1_0 = 41,
     CPUMOE_Q2_0 = 42,
+    CPUMOE_F8_E4M3 = 43,
 
     /* The planar formats of safetensors files, whose scales lie apart from their codes. Nibbles
      * come in order, the low one first. docs/formats.md has the layouts. */
@@ -94,6 +95,14 @@ typedef enum cpumoe_format {
     CPUMOE_INT4 = 258,         /* nibbles, less 8; a float scale for each group */
     CPUMOE_GPTQ = 259,         /* nibbles, less the group's zero; a float scale. Transposed */
     CPUMOE_FP8 = 260,          /* E4M3 bytes; a float scale for each group of rows and columns */
+    CPUMOE_MXFP8 = 261,        /* E4M3 bytes; an E8M0 scale for each 32 */
+    CPUMOE_UINT4 = 262,        /* nibbles, less the group's zero; a float scale */
+    CPUMOE_INT8 = 263,         /* signed bytes; a float scale for each group */
+    CPUMOE_UINT8 = 264,        /* unsigned bytes, less the group's zero; a float scale */
+    CPUMOE_GPTQ8 = 265,        /* GPTQ with bytes for nibbles */
+    CPUMOE_AWQ = 266,          /* GPTQ's arithmetic, with a column's nibbles side by side */
+
+    CPUMOE_E8M0 = 512, /* 2^(byte - 127): only as the `group_scale_format` of FP8 */
 
     CPUMOE_FORMAT_RESERVED = 0x7fffffff /* keeps the type 32 bits wide */
 } cpumoe_format;
@@ -222,17 +231,24 @@ typedef struct cpumoe_matrix {
     const float *scale; /* [experts], or NULL */
 
     /* Planar formats. A side of a group is a power of two, with at least 32 columns, or else the
-     * whole side of the matrix. Default: 128. Only INT4, GPTQ and FP8 have a choice of columns, and
-     * only FP8 has groups of several rows. */
+     * whole side of the matrix. Default: 128. The MX formats and NVFP4 have no choice of columns,
+     * and only FP8 has groups of several rows. */
     cpumoe_plane group_scales, group_zeros;
     size_t group_columns, group_rows;
-    cpumoe_format group_scale_format; /* F32, F16 or BF16, where the scales are floats */
-    bool zeros_less_one;              /* GPTQ version 1: a zero is its nibble + 1, modulo 16 */
+    cpumoe_format group_scale_format; /* F32, F16 or BF16, where there is a choice */
+    bool zeros_less_one; /* GPTQ version 1: a zero is its code + 1, which wraps round */
 
-    /* F32, F16 and BF16 may be stored as [columns][rows], and GPTQ always is. `row_stride` then
-     * lies between the rows as stored. Such a matrix needs at least 16 `rows`. */
+    /* F32, F16 and BF16 may be stored as [columns][rows], and GPTQ and AWQ always are.
+     * `row_stride` then lies between the rows as stored. Such a matrix needs at least 16 `rows`,
+     * and AWQ 128. */
     bool transposed;
-    bool reserved[2]; /* must be zero */
+    union {
+        bool reserved[2]; /* the second must be zero */
+
+        /* With `zeros_less_one`: the ones were subtracted from whole words of zeros, as GPTQModel
+         * does it, so that a zero of 0 has borrowed from the next. */
+        bool zeros_borrow;
+    };
 
     /* [experts][columns], or NULL: the input that each column multiplies. */
     const uint32_t *column_order;
@@ -279,8 +295,8 @@ typedef struct cpumoe_layer {
     const cpumoe_matrix *shared_gate, *shared_up, *shared_down, *shared_router;
     float shared_clamp;
 
-    /* The router. With `router` NULL, every batch must bring its routes. A router can't be FP8
-     * or transposed floats. */
+    /* The router. With `router` NULL, every batch must bring its routes. A router can't be
+     * transposed floats. */
     cpumoe_scoring scoring;
     const cpumoe_matrix *router;
     size_t top_k;

@@ -15,6 +15,11 @@ static inline bool is_float_format(cpumoe_format format)
     return format == CPUMOE_F32 || format == CPUMOE_F16 || format == CPUMOE_BF16;
 }
 
+static inline bool is_fp8_format(cpumoe_format format)
+{
+    return format == CPUMOE_FP8 || format == CPUMOE_MXFP8 || format == CPUMOE_F8_E4M3;
+}
+
 static inline size_t float_bytes(cpumoe_format format)
 {
     return format == CPUMOE_F32 ? 4 : 2;

@@ -45,13 +45,25 @@
 #define PLANAR_FORMATS(X)                 \
     X(MXFP4_PLANAR, mxfp4_planar, 32, 16) \
     X(NVFP4_PLANAR, nvfp4_planar, 32, 16) \
-    X(INT4, int4, 32, 16)
+    X(INT4, int4, 32, 16)                 \
+    X(UINT4, uint4, 32, 16)               \
+    X(INT8, int8, 32, 32)                 \
+    X(UINT8, uint8, 32, 32)
 
-/* Planar, and stored a row to a lane. */
-#define TRANSPOSED_FORMATS(X) X(GPTQ, gptq, 32, 16)
+/* Planar, and stored with the rows side by side. */
+#define TRANSPOSED_FORMATS(X) \
+    X(GPTQ, gptq, 32, 16)     \
+    X(GPTQ8, gptq8, 32, 32)   \
+    X(AWQ, awq, 32, 16)
+
+/* E4M3 bytes, which are multiplied as floats. */
+#define FP8_FORMATS(X)      \
+    X(FP8, fp8, 1, 1)       \
+    X(MXFP8, mxfp8, 32, 32) \
+    X(F8_E4M3, f8_e4m3, 1, 1)
 
 #define ROW_MAJOR_FORMATS(X) SMALL_FORMATS(X) LARGE_FORMATS(X) GRID_FORMATS(X) PLANAR_FORMATS(X)
-#define ALL_FORMATS(X) FLOAT_FORMATS(X) ROW_MAJOR_FORMATS(X) TRANSPOSED_FORMATS(X) X(FP8, fp8, 1, 1)
+#define ALL_FORMATS(X) FLOAT_FORMATS(X) ROW_MAJOR_FORMATS(X) TRANSPOSED_FORMATS(X) FP8_FORMATS(X)
 
 /* A format's place in the list, which indexes tables. */
 typedef enum {

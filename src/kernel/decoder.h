@@ -20,7 +20,9 @@ typedef struct {
     bool offset;     /* has an offset or minimums */
     int interleave;  /* see input_layout; 0 if the codes come in order */
     int plane_bytes; /* planar formats: bytes of scales for each group, or FLOAT_SCALES */
-    bool transposed; /* a block is four stored rows, with a word for each lane */
+    int zero_bits;   /* of each zero in their plane: 4, 8, or 0 if there is none */
+    bool transposed; /* a block is four or eight stored rows, with a word for each lane */
+    bool in_strips;  /* transposed, but with a nibble for each row: see strips.h */
 } scheme;
 
 enum { FLOAT_SCALES = -1 };
@@ -139,6 +141,12 @@ INLINE words spread_fields(words packed, int bits)
     uint32_t two = (1U << 2 * bits) - 1, one = ((1U << bits) - 1) * 0x10001;
     words halves = (packed & two) | (packed << (16 - 2 * bits) & two << 16);
     return (halves & one) | (halves << (8 - bits) & one << 8);
+}
+
+/* From unsigned bytes to signed ones. */
+INLINE words less_128(words codes)
+{
+    return codes ^ splat_byte(128);
 }
 
 INLINE words wide_codes(words values)

@@ -1,4 +1,4 @@
-/* The product of block FP8 weights: the float product of each group's columns, times its scale.
+/* The product of FP8 weights: the float product of each group's columns, times its scale.
  * The code that E4M3 keeps for NaN reads as 480. */
 #pragma once
 
@@ -42,6 +42,12 @@ INLINE void find_scale_rows(const product *job, size_t tile, const uint8_t *rows
     }
 }
 
+/* An E8M0, already in a float's exponent field. There, its zero would mean zero. */
+INLINE floats e8m0_to_float(words placed)
+{
+    return larger((floats)placed, splat_float(0x1p-127F));
+}
+
 /* Each quad of scales[j] has the scale of its row, as in load_weights. */
 INLINE void load_fp8_scales(const uint8_t *const rows[LANES], cpumoe_format format, size_t group,
                             words scales[4])
@@ -54,11 +60,15 @@ INLINE void load_fp8_scales(const uint8_t *const rows[LANES], cpumoe_format form
 
         if (format == CPUMOE_F32)
             memcpy(&bits, rows[lane] + 4 * group, 4);
+        else if (format == CPUMOE_E8M0)
+            bits = rows[lane][group];
         else
             memcpy(&bits, rows[lane] + 2 * group, 2);
         stored[lane] = bits;
     }
-    scales[0] = scales[1] = scales[2] = scales[3] = (words)float_in_word(stored, format);
+    scales[0] = scales[1] = scales[2] = scales[3] =
+        (words)(format == CPUMOE_E8M0 ? e8m0_to_float(stored << 23)
+                                      : float_in_word(stored, format));
     transpose_quads(scales);
 }
 
@@ -85,10 +95,10 @@ INLINE void fp8_product(const product *job, float_scheme format)
                             column >> job->planes->column_shift, scales);
             for (size_t token = 0; token < job->tokens; token++)
                 inputs[token] = (const float *)job->inputs[token] + column;
-            if (job->tokens <= FP8_DIRECT_TOKENS) {
+            if (job->tokens <= format.direct_tokens) {
 #define MULTIPLY(count) \
     multiply_directly(format, inputs, count, rows, length, &ahead, CACHE_LINE, sums)
-                WITH_CONSTANT(job->tokens, FP8_DIRECT_TOKENS, MULTIPLY)
+                WITH_CONSTANT(job->tokens, format.direct_tokens, MULTIPLY)
 #undef MULTIPLY
                 advance_prefetcher(&ahead, length);
             } else {
@@ -98,7 +108,7 @@ INLINE void fp8_product(const product *job, float_scheme format)
                 UNROLL
                 for (size_t j = 0; j < 4; j++)
                     totals[token][j] =
-                        multiply_add(sums[token][j], (floats)scales[j], totals[token][j]);
+                        format.accumulate(totals[token][j], scales[j], (words)sums[token][j]);
             }
         }
         for (size_t token = 0; token < job->tokens; token++)

@@ -11,7 +11,8 @@
 enum {
     GROUP = 32,         /* weights that a decoder hands over at a time */
     BLOCK = 256,        /* inputs in an input_block */
-    WIDEST_TILE = 16,   /* every kernel's tile_rows divides this */
+    WIDEST_TILE = 16,   /* every kernel's tile_rows divides this, but for AWQ's */
+    WIDEST_STRIP = 128, /* which divides this */
     FLOAT_PADDING = 32, /* rows of floats are padded with zeros to a multiple of this */
     MOST_TOKENS = 48,   /* in one product */
     MOST_ROWS = 1024    /* in one product */
@@ -58,9 +59,10 @@ typedef struct {
     const uint8_t *scales_end;               /* a kernel may read all that lies before it */
     const uint8_t *next_scales, *next_zeros; /* only prefetched */
     cpumoe_format scale_format;
-    uint8_t column_shift, row_shift; /* a group's sides, as powers of two */
-    uint8_t zero_bias;
-    size_t rows_before; /* the first row's place in its group */
+    uint8_t column_shift, row_shift;     /* a group's sides, as powers of two */
+    uint32_t add_to_words, add_to_zeros; /* GPTQ version 1: to a word of zeros, then to each */
+    size_t rows_before,
+        zeros_before; /* the first row's place in its group, and in its word of zeros */
 } group_planes;
 
 /* output[token * output_stride + row] = weights[row] . inputs[token]
@@ -168,6 +170,7 @@ typedef struct {
     product_kernel products[FORMAT_COUNT];
     product_kernel few_tokens[FORMAT_COUNT];  /* see fewest_tokens */
     product_kernel exact[FLOAT_FORMAT_COUNT]; /* unfused, for routers */
+    product_kernel exact_fp8;
     product_kernel transposed[FLOAT_FORMAT_COUNT];
     row_kernels rows;
     quantizers quantize;

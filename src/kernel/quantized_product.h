@@ -164,7 +164,9 @@ INLINE void multiply_many_tokens(const product *job, codec format, decoder decod
     static void name##_product(const product *job)                                    \
     {                                                                                 \
         (job->tokens <= DIRECT_TOKENS ? name##_few_tokens : name##_many_tokens)(job); \
-        if (!name##_scheme.transposed)                                                \
+        if (name##_scheme.in_strips)                                                  \
+            order_strip_outputs(job);                                                 \
+        else if (!name##_scheme.transposed)                                           \
             order_outputs(job);                                                       \
     }
 

@@ -1,65 +1,43 @@
 /* Reading a planar format's scales and zeros, a row in each lane. */
 #pragma once
 
-#include "base/sizes.h"
-#include "kernel/convert.h"
-#include "kernel/decoder.h"
-#include "kernel/streams.h"
+#include "kernel/scale_rows.h"
+#include "kernel/strips.h"
 
-/* The scales of 256 columns take up to 32 bytes, and the last of them is read with 12 more. */
-enum { SCALES_READ = 44 };
-
-/* At the scales of a tile, or for the last rows of a plane, at a padded copy of them. */
+/* At a tile's scales and zeros for one group. */
 typedef struct {
     row_tile scales;
     const uint8_t *zeros;
-    size_t groups_mask; /* of the groups of 32 that share a float scale */
+    size_t tile, lane_rows; /* a lane's row is `lane_rows` after that of the lane before it */
+    size_t groups_mask;     /* of the groups of 32 that share a float scale */
 } scale_cursor;
-
-NO_INLINE void pad_last_scales(uint8_t padded[LANES][SCALES_READ], const uint8_t *at, size_t stride,
-                               const uint8_t *end)
-{
-    memset(padded, 0, (size_t)LANES * SCALES_READ);
-    for (size_t lane = 0; lane < LANES; lane++, at += stride)
-        memcpy(padded[lane], at, size_min(SCALES_READ, (size_t)(end - at)));
-}
-
-/* `offset` is in each row of the plane. It also asks for the next product's scales, from their
- * start, at the pace at which we read our own. */
-INLINE row_tile find_scales(const product *job, size_t tile, size_t offset,
-                            uint8_t padded[LANES][SCALES_READ])
-{
-    const group_planes *planes = job->planes;
-    const size_t place = tile * planes->scale_stride + offset;
-    const row_tile rows = {planes->scales + place, tile_count(job) * planes->scale_stride};
-
-    UNROLL
-    for (size_t line = 0; line < QUADS; line++)
-        __builtin_prefetch(
-            (const void *)((uintptr_t)planes->next_scales + LANES * place + line * CACHE_LINE));
-    if (__builtin_expect(planes->scales_end - (rows.at + (LANES - 1) * rows.stride) >= SCALES_READ,
-                         1))
-        return rows;
-    pad_last_scales(padded, rows.at, rows.stride, planes->scales_end);
-    return (row_tile){(const uint8_t *)padded, SCALES_READ};
-}
 
 INLINE scale_cursor start_scales(scheme format, const product *job, size_t tile, size_t column,
                                  uint8_t padded[LANES][SCALES_READ])
 {
     const group_planes *planes = job->planes;
     const size_t group = column >> planes->column_shift, each = float_bytes(planes->scale_format);
-    scale_cursor at = {.groups_mask = (((size_t)1 << planes->column_shift) - 1) / GROUP};
+    scale_cursor at = {.tile = tile,
+                       .groups_mask = (((size_t)1 << planes->column_shift) - 1) / GROUP};
 
     if (format.transposed) {
-        at.scales = (row_tile){planes->scales + group * planes->scale_stride + tile * LANES * each,
+        const size_t row = (format.in_strips ? tile - tile % STRIP_TILES : tile) * LANES;
+
+        at.scales = (row_tile){planes->scales + group * planes->scale_stride + row * each,
                                planes->scale_stride};
-        at.zeros = planes->zeros + group * planes->zero_stride + tile * LANES / 2;
-    } else {
-        at.scales = find_scales(
-            job, tile,
-            format.plane_bytes == FLOAT_SCALES ? group * each : column / GROUP * format.plane_bytes,
-            padded);
+        at.zeros = planes->zeros + group * planes->zero_stride + row * format.zero_bits / 32 * 4;
+        return at;
+    }
+    at.scales = find_scales(
+        job, tile,
+        format.plane_bytes == FLOAT_SCALES ? group * each : column / GROUP * format.plane_bytes,
+        padded);
+    if (format.zero_bits) {
+        at.zeros = planes->zeros + 4 * group;
+        at.lane_rows = job->row_stride ? tile_count(job) : 0;
+        __builtin_prefetch((const void *)((uintptr_t)planes->next_zeros +
+                                          (tile * planes->zero_stride + 4 * group) * LANES *
+                                              format.zero_bits / 32));
     }
     return at;
 }
@@ -72,27 +50,60 @@ INLINE words take_scale_word(scale_cursor *at, size_t used)
     return word;
 }
 
-/* ---- Transposed planes, where a tile is neighbouring rows ---- */
-
-INLINE floats take_transposed_scales(scale_cursor *at, cpumoe_format format)
+INLINE floats take_float_scales(scheme format, scale_cursor *at, cpumoe_format stored)
 {
-    const floats scales = load_as(at->scales.at, format);
+    if (!format.transposed)
+        return float_in_word(take_scale_word(at, float_bytes(stored)), stored);
 
+    const uint8_t *row = at->scales.at;
     at->scales.at += at->scales.stride;
-    return scales;
+    return format.in_strips ? load_strip_scales(row, stored, at->tile % STRIP_TILES)
+                            : load_as(row, stored);
 }
 
-INLINE words take_transposed_zeros(scale_cursor *at, const group_planes *planes)
+/* ---- Zeros. A word has those of eight or four neighbouring rows, the first lowest. ---- */
+
+INLINE words lane_numbers(void)
 {
-    static const uint32_t byte_of_lane[16] = {0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7};
-    typedef uint64_t longs __attribute__((vector_size(VECTOR_BYTES)));
-    uint64_t nibbles = 0;
+    static const uint32_t numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return load_words(numbers);
+}
 
-    memcpy(&nibbles, at->zeros, LANES / 2);
+/* A row of the plane has a word for each group. The lanes' rows lie far apart. */
+INLINE words take_zeros_of_runs(scale_cursor *at, const group_planes *planes, uint32_t bits)
+{
+    const size_t first = planes->zeros_before + at->tile;
+    words packed = {0};
+
+    UNROLL
+    for (size_t lane = 0; lane < LANES; lane++) {
+        const size_t row = (first + lane * at->lane_rows) / (32 / bits);
+        packed[lane] = broadcast_word(at->zeros + row * planes->zero_stride)[0];
+    }
+    at->zeros += 4;
+    return packed >> ((lane_numbers() * (uint32_t)at->lane_rows + (uint32_t)first) * bits & 31);
+}
+
+/* A row of the plane is one group. The lanes' rows are neighbours. */
+INLINE words take_zeros_of_neighbours(scale_cursor *at, const group_planes *planes, uint32_t bits)
+{
+    const words places = (lane_numbers() + (uint32_t)at->tile * LANES % (32 / bits)) * bits;
+    words packed = broadcast_word(at->zeros);
+
+    UNROLL
+    for (uint32_t word = 1; word < LANES * bits / 32; word++)
+        packed = choose(places / 32 == word, broadcast_word(at->zeros + (size_t)4 * word), packed);
     at->zeros += planes->zero_stride;
+    return ((packed + planes->add_to_words) >> (places & 31)) + planes->add_to_zeros;
+}
 
-    /* Each pair of lanes gets a byte, and then the odd lane its high nibble. */
-    const longs pairs =
-        (longs)shuffle_bytes((words)((longs){0} + nibbles), load_words(byte_of_lane)) & 0xff;
-    return ((words)(pairs | pairs << 28) + planes->zero_bias) & 15;
+INLINE words take_zeros(scheme format, scale_cursor *at, const group_planes *planes)
+{
+    if (format.in_strips) {
+        at->zeros += planes->zero_stride;
+        return load_strip_zeros(at->zeros - planes->zero_stride, at->tile % STRIP_TILES);
+    }
+    return (format.transposed ? take_zeros_of_neighbours(at, planes, format.zero_bits)
+                              : take_zeros_of_runs(at, planes, format.zero_bits)) &
+           ((1U << format.zero_bits) - 1);
 }

@@ -33,6 +33,7 @@ struct sink {
     scale_cursor scales;
     words scale_bytes;
     floats scale, offset;
+    const strip_codes *strip;
 
     size_t tokens; /* a constant: 0 for the panel */
     weight_panel *panel;
@@ -168,14 +169,14 @@ INLINE words next_scale_bytes(sink *out)
 
 INLINE void next_float_scale(sink *out, weight_group *group)
 {
-    const cpumoe_format format = out->planes->scale_format;
-    const bool changes = !(out->first_group & out->scales.groups_mask);
+    const scheme format = out->format.scheme;
 
-    if (changes && out->format.scheme.transposed) {
-        out->scale = take_transposed_scales(&out->scales, format);
-        out->offset = out->scale * -to_floats(take_transposed_zeros(&out->scales, out->planes));
-    } else if (changes) {
-        out->scale = float_in_word(take_scale_word(&out->scales, float_bytes(format)), format);
+    if (!(out->first_group & out->scales.groups_mask)) {
+        out->scale = take_float_scales(format, &out->scales, out->planes->scale_format);
+        if (format.zero_bits) {
+            const floats zeros = to_floats(take_zeros(format, &out->scales, out->planes));
+            out->offset = out->scale * (format.wide ? 128 - zeros : -zeros);
+        }
     }
     group->scales[0] = out->scale;
     group->offset = out->offset;
@@ -192,14 +193,21 @@ INLINE void decode_block(decoder decode, sink *out, row_tile *rows)
     /* Or gcc works out every address in a block ahead of the loop, and spills them all. */
     __asm__("" : "+r"(rows->at), "+r"(rows->stride));
     decode(*rows, out);
-    rows->at += out->format.scheme.transposed ? 4 * rows->stride : out->format.block_bytes;
+    rows->at += out->format.scheme.in_strips    ? (size_t)8 * VECTOR_BYTES
+                : out->format.scheme.transposed ? out->format.block_bytes / 4 * rows->stride
+                                                : out->format.block_bytes;
     out->first_group += out->format.block_weights / GROUP;
 }
 
-INLINE row_tile columns_of_tile(codec format, const product *job, size_t tile, size_t column)
+INLINE row_tile columns_of_tile(const sink *out, const product *job, size_t tile, size_t column)
 {
+    const codec format = out->format;
+
+    if (format.scheme.in_strips)
+        return (row_tile){(const uint8_t *)out->strip->tiles[tile % STRIP_TILES], VECTOR_BYTES};
     if (format.scheme.transposed)
-        return (row_tile){job->weights + column / 8 * job->row_stride + tile * VECTOR_BYTES,
+        return (row_tile){job->weights + column / BLOCK * stored_rows(format) * job->row_stride +
+                              tile * VECTOR_BYTES,
                           job->row_stride};
 
     const row_tile rows = tile_at(job, tile);
@@ -210,7 +218,7 @@ INLINE void decode_columns(decoder decode, sink *out, const product *job, size_t
                            size_t column)
 {
     const size_t groups = groups_from(out->format, job, column);
-    row_tile rows = columns_of_tile(out->format, job, tile, column);
+    row_tile rows = columns_of_tile(out, job, tile, column);
     uint8_t padded[LANES][SCALES_READ];
 
     out->first_group = 0;

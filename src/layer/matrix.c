@@ -41,30 +41,49 @@ static cpumoe_status check_group_side(size_t *side, size_t least, size_t whole, 
     return CPUMOE_OK;
 }
 
+static cpumoe_status check_transposed(const matrix *bound, const char *name, cpumoe_error *error)
+{
+    const cpumoe_matrix *is = &bound->is;
+    const size_t fewest = fewest_transposed_rows(is->format);
+    const bool packed = is_always_transposed(is->format);
+
+    if (!packed && !is_float_format(is->format))
+        return FAIL(error, CPUMOE_UNSUPPORTED, "%s: %s can't be transposed", name,
+                    bound->format->name);
+    if (is->rows < fewest || (packed && is->rows % 8))
+        return FAIL(error, CPUMOE_UNSUPPORTED,
+                    "%s: %zu rows; a transposed matrix of %s needs %zu or more%s", name, is->rows,
+                    bound->format->name, fewest, packed ? ", and a multiple of 8" : "");
+    return CPUMOE_OK;
+}
+
 static cpumoe_status check_layout(matrix *bound, const char *name, cpumoe_error *error)
 {
     cpumoe_matrix *is = &bound->is;
 
-    TRY(cm_check_reserved(is->reserved, sizeof is->reserved, name, error));
-    is->transposed |= is->format == CPUMOE_GPTQ;
-    if (is->transposed && !is_float_format(is->format) && is->format != CPUMOE_GPTQ)
-        return FAIL(error, CPUMOE_UNSUPPORTED, "%s: %s can't be transposed", name,
+    TRY(cm_check_reserved(&is->reserved[1], 1, name, error));
+    if (is->zeros_borrow && !is->zeros_less_one)
+        return FAIL(error, CPUMOE_UNSUPPORTED, "%s: zeros_borrow needs zeros_less_one", name);
+    if (is->zeros_less_one && zero_bits(is->format) && !is_gptq(is->format))
+        return FAIL(error, CPUMOE_UNSUPPORTED, "%s: zeros_less_one is for GPTQ, not %s", name,
                     bound->format->name);
-    if (is->transposed && (is->rows < WIDEST_TILE || (is->format == CPUMOE_GPTQ && is->rows % 8)))
-        return FAIL(error, CPUMOE_UNSUPPORTED,
-                    "%s: %zu rows; a transposed matrix needs %d or more, and GPTQ a multiple of 8",
-                    name, is->rows, WIDEST_TILE);
+    is->transposed |= is_always_transposed(is->format);
+    if (is->transposed)
+        TRY(check_transposed(bound, name, error));
     if (is->format == CPUMOE_FP8)
         TRY(check_group_side(&is->group_rows, 1, is->rows, name, "group_rows", error));
     else
         is->group_rows = 1;
     if (!has_float_scales(is->format)) {
         is->group_columns = GROUP;
+        if (is->format == CPUMOE_MXFP8)
+            is->group_scale_format = CPUMOE_E8M0;
         return CPUMOE_OK;
     }
-    if (!is_float_format(is->group_scale_format))
-        return FAIL(error, CPUMOE_BAD_ARGUMENT, "%s: the groups' scales must be F32, F16 or BF16",
-                    name);
+    if (!is_float_format(is->group_scale_format) &&
+        !(is->format == CPUMOE_FP8 && is->group_scale_format == CPUMOE_E8M0))
+        return FAIL(error, CPUMOE_BAD_ARGUMENT,
+                    "%s: the groups' scales must be F32, F16 or BF16, or for FP8 E8M0", name);
     return check_group_side(&is->group_columns, GROUP, is->columns, name, "group_columns", error);
 }
 
@@ -115,13 +134,13 @@ cpumoe_status cm_bind_matrix(matrix *bound, const cpumoe_context *context,
 
     const kernel_table *kernels = &context->kernels;
     const size_t index = cm_format_index(bound->is.format);
-    if (exact &&
-        (bound->is.format == CPUMOE_FP8 || (bound->is.transposed && index < FLOAT_FORMAT_COUNT)))
-        return FAIL(error, CPUMOE_UNSUPPORTED, "%s can't be FP8 or transposed floats", name);
-    bound->kernel = index >= FLOAT_FORMAT_COUNT ? &kernels->products[index]
-                    : exact                     ? &kernels->exact[index]
-                    : bound->is.transposed      ? &kernels->transposed[index]
-                                                : &kernels->products[index];
+    if (exact && bound->is.transposed && index < FLOAT_FORMAT_COUNT)
+        return FAIL(error, CPUMOE_UNSUPPORTED, "%s can't be transposed floats", name);
+    bound->kernel = exact && is_fp8_format(bound->is.format) ? &kernels->exact_fp8
+                    : index >= FLOAT_FORMAT_COUNT            ? &kernels->products[index]
+                    : exact                                  ? &kernels->exact[index]
+                    : bound->is.transposed                   ? &kernels->transposed[index]
+                                                             : &kernels->products[index];
     bound->few_tokens = &kernels->few_tokens[index];
     return CPUMOE_OK;
 }

@@ -61,6 +61,13 @@ static inline size_t most_slab_rows(const matrix *of, size_t tokens)
                                                                                : USUAL_ROWS;
 }
 
+/* Slabs are best cut at multiples of this. A cache line of AWQ has that many rows, and its kernel
+ * would decode them all for a narrower slab too. */
+static inline size_t slab_unit(const matrix *of)
+{
+    return of->is.format == CPUMOE_AWQ ? WIDEST_STRIP : WIDEST_TILE;
+}
+
 /* A slab size that gives about `tasks` slabs from `rows` rows in all. Tiles come `in_pairs` where a
  * kernel takes two at a time, as with several tokens, or where two rows make one output. */
 static inline size_t slab_size(size_t rows, size_t tasks, bool in_pairs, size_t most)

@@ -28,7 +28,9 @@ static const uint8_t *slab_address(slab rows, plane_kind kind)
         return row_address(plane_of(is, kind), rows.expert, 0) +
                rows.first * held.row_bytes / is->rows;
     return row_address(plane_of(is, kind), rows.expert,
-                       kind == CODES ? rows.first : rows.first / is->group_rows);
+                       kind == CODES    ? rows.first
+                       : kind == SCALES ? rows.first / is->group_rows
+                                        : rows.first * zero_bits(is->format) / 32);
 }
 
 static uint8_t shift_for(size_t side)
@@ -38,6 +40,33 @@ static uint8_t shift_for(size_t side)
     while ((size_t)1 << shift < side)
         shift++;
     return shift;
+}
+
+/* F8_E4M3 is FP8 with one group, whose scale is 1. */
+static const float one = 1;
+static const group_planes unscaled = {
+    .scales = (const uint8_t *)&one, .scale_format = CPUMOE_F32, .column_shift = 24};
+
+static group_planes planes_of(slab rows, bool repeat, slab next)
+{
+    const cpumoe_matrix *is = &rows.of->is;
+    const size_t bits = zero_bits(is->format);
+
+    return (group_planes){.scales = slab_address(rows, SCALES),
+                          .zeros = slab_address(rows, ZEROS),
+                          .scale_stride = repeat ? 0 : is->group_scales.row_stride,
+                          .zero_stride = is->group_zeros.row_stride,
+                          .scales_end = row_address(is->group_scales, rows.expert, 0) +
+                                        span_of(is->group_scales, rows.of->extents[SCALES]),
+                          .next_scales = slab_address(next, SCALES),
+                          .next_zeros = slab_address(next, ZEROS),
+                          .scale_format = is->group_scale_format,
+                          .column_shift = shift_for(is->group_columns),
+                          .row_shift = shift_for(is->group_rows),
+                          .add_to_words = is->zeros_borrow ? ones_in_word(bits) : 0,
+                          .add_to_zeros = is->zeros_less_one && !is->zeros_borrow,
+                          .rows_before = rows.first % is->group_rows,
+                          .zeros_before = rows.first % (bits == 4 ? 8 : 4)};
 }
 
 /* `job` comes with all but where its rows are. With `repeat`, the first row is in every lane. */
@@ -51,44 +80,32 @@ static void run_kernel(const product_kernel *kernel, slab rows, bool repeat, sla
     job.rows = rows.count;
     job.next = slab_address(next, CODES);
     job.next_bytes = next.count * next.of->is.row_stride;
+    job.planes = &unscaled;
     if (is_planar(is->format)) {
-        planes = (group_planes){.scales = slab_address(rows, SCALES),
-                                .zeros = slab_address(rows, ZEROS),
-                                .scale_stride = repeat ? 0 : is->group_scales.row_stride,
-                                .zero_stride = is->group_zeros.row_stride,
-                                .scales_end = row_address(is->group_scales, rows.expert, 0) +
-                                              span_of(is->group_scales, rows.of->extents[SCALES]),
-                                .next_scales = slab_address(next, SCALES),
-                                .next_zeros = slab_address(next, ZEROS),
-                                .scale_format = is->group_scale_format,
-                                .column_shift = shift_for(is->group_columns),
-                                .row_shift = shift_for(is->group_rows),
-                                .zero_bias = is->zeros_less_one,
-                                .rows_before = rows.first % is->group_rows};
+        planes = planes_of(rows, repeat, next);
         job.planes = &planes;
     }
     kernel->run(&job);
 }
 
-/* Rows that don't fill a tile, which happens only at the end of a matrix. The tile moves back over
- * rows already done, or in a matrix too small for that, holds one row in every lane. */
+/* Rows that don't fill a tile. The tile moves back over rows that aren't wanted, as far as it can.
+ * In a matrix too small for a tile, it holds one row in every lane. */
 static void multiply_last_rows(const product_kernel *kernel, slab rows, slab next, product job)
 {
-    float tile[MOST_TOKENS][WIDEST_TILE];
+    float tile[MOST_TOKENS * WIDEST_STRIP];
     float *const results = job.output;
-    const size_t stride = job.output_stride, end = rows.first + rows.count;
-    const size_t lanes = kernel->tile_rows;
-    const bool overlap = end >= lanes;
-    const size_t taken = overlap ? rows.count : 1;
+    const size_t stride = job.output_stride, lanes = kernel->tile_rows;
+    const bool overlap = rows.of->is.rows >= lanes;
+    const size_t start = size_max(rows.first + rows.count, lanes) - lanes;
+    const size_t taken = overlap ? rows.count : 1, skipped = overlap ? rows.first - start : 0;
 
-    job.output = (float *)tile;
-    job.output_stride = WIDEST_TILE;
+    job.output = tile;
+    job.output_stride = lanes;
     for (size_t done = 0; done < rows.count; done += taken) {
-        run_kernel(kernel,
-                   (slab){rows.of, rows.expert, overlap ? end - lanes : rows.first + done, lanes},
+        run_kernel(kernel, (slab){rows.of, rows.expert, overlap ? start : rows.first + done, lanes},
                    !overlap, next, job);
         for (size_t t = 0; t < job.tokens; t++)
-            memcpy(results + t * stride + done, &tile[t][lanes - taken], taken * sizeof(float));
+            memcpy(results + t * stride + done, tile + t * lanes + skipped, taken * sizeof(float));
     }
 }
 

@@ -5,11 +5,22 @@
 #include "model/architectures.h"
 #include "model/safetensors.h"
 
-/* What the tensors alone don't tell. */
+enum { WIDEST_CODE = 8, WHOLE_ROWS = 1 };
+
+/* What the tensors alone don't tell. Where modules differ, it has what holds for any of them. */
 typedef struct {
-    bool zeros_less_one, desc_act; /* GPTQ */
-    bool has_zero_points;          /* compressed-tensors: some of its modules are asymmetric */
+    /* For each width of integer code: its groups' sizes, which are powers of two, ORed together
+     * with WHOLE_ROWS. 0 if no module is said to have that width. */
+    size_t group_sizes[WIDEST_CODE + 1];
+    bool symmetric, asymmetric;
+    bool awq;                                    /* a `qweight` has AWQ's layout, not GPTQ's */
+    bool zeros_less_one, zeros_borrow, desc_act; /* GPTQ */
 } quantization;
+
+static inline bool has_integers(const quantization *settings)
+{
+    return settings->group_sizes[4] || settings->group_sizes[8];
+}
 
 /* Refuses, by name, any that we can't read. `settings` may be absent. */
 cpumoe_status cm_read_quantization(json settings, quantization *found, cpumoe_error *error);
@@ -18,6 +29,7 @@ typedef struct {
     cpumoe_model *model;
     quantization quantized;
     size_t reordered_bytes;
+    bool warned_of_copies;
 } checkpoint;
 
 /* Where a matrix is: in the module NAME, or with `after_number`, each expert's in NAME.N.AFTER. */
@@ -25,18 +37,13 @@ typedef struct {
     const char *name, *after_number;
     size_t experts, first, held;
     size_t parts, part; /* 2, for the halves of a merged gate and up */
-    bool transposed;    /* if it holds floats */
+    bool transposed;    /* if it holds floats, or is a stack of FP8 or INT8 */
 } module_place;
 
 bool cm_has_module(const cpumoe_model *model, const char *name);
 
 cpumoe_status cm_load_module(checkpoint *from, module_place place, const cpumoe_matrix **loaded,
                              cpumoe_error *error);
-
-/* For GPTQ's desc_act. Sorts one expert's columns by `groups`, which has an int32 for each, into
- * `codes`, and writes the order. False if the groups aren't of the matrix's size. */
-bool cm_sort_gptq_columns(const cpumoe_matrix *given, const uint8_t *groups, uint32_t *order,
-                          uint32_t *codes);
 
 /* Describes the layers, once all tensors are added. `other_settings` are for the quantization,
  * where the configuration has none. */

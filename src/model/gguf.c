@@ -203,6 +203,40 @@ static size_t tensor_bytes(const tensor *entry)
     return 0;
 }
 
+/* Forks gave the number 43 to types of their own before ggml gave it to F8_E4M3. Tensors follow one
+ * another in a file, so it is a fork's if any such tensor doesn't have room for a byte a weight,
+ * or has more. The last one may only be cut short. */
+enum { FORKS_TYPE_43 = INT32_MAX };
+
+static void mark_forks_type(tensor *tensors, size_t count, size_t data_bytes, size_t alignment)
+{
+    bool forks = false;
+
+    for (size_t i = 0; i < count; i++) {
+        const size_t start = little_endian(tensors[i].data, 8);
+        const size_t end = size_add(start, round_up(tensor_bytes(&tensors[i]), alignment));
+
+        if (tensors[i].type == CPUMOE_F8_E4M3)
+            forks |=
+                i + 1 < count ? little_endian(tensors[i + 1].data, 8) != end : data_bytes > end;
+    }
+    for (size_t i = 0; forks && i < count; i++)
+        if (tensors[i].type == CPUMOE_F8_E4M3)
+            tensors[i].type = FORKS_TYPE_43;
+}
+
+cpumoe_status cm_refuse_gguf_type(const tensor *found, cpumoe_error *error)
+{
+    if (found->type == FORKS_TYPE_43)
+        return FAIL(error, CPUMOE_UNSUPPORTED,
+                    "%.*s: type 43 is F8_E4M3, but here it doesn't take a byte for each weight "
+                    "(a fork's own?)",
+                    TEXT_ARGUMENTS(found->name));
+    return FAIL(error, CPUMOE_UNSUPPORTED, "%.*s: type %u is not one that cpumoe computes with%s",
+                TEXT_ARGUMENTS(found->name), found->type,
+                found->type > CPUMOE_F8_E4M3 ? " (a fork's own?)" : "");
+}
+
 static cpumoe_status locate_tensor(mapping file, size_t data_start, size_t alignment, tensor *entry,
                                    cpumoe_error *error)
 {
@@ -265,8 +299,11 @@ cpumoe_status cm_parse_gguf(cpumoe_model *model, mapping file, gguf_keys *keys, 
     TRY(cm_add_tensors(model, tensor_count, &tensors, error));
     for (size_t i = 0; i < tensor_count; i++)
         TRY(parse_tensor(&at, &tensors[i], error));
+
+    const size_t data_start = round_up(at.offset, alignment);
+    mark_forks_type(tensors, tensor_count, file.size - size_min(data_start, file.size), alignment);
     for (size_t i = 0; i < tensor_count; i++)
-        TRY(locate_tensor(file, round_up(at.offset, alignment), alignment, &tensors[i], error));
+        TRY(locate_tensor(file, data_start, alignment, &tensors[i], error));
     return CPUMOE_OK;
 }
 

@@ -17,11 +17,14 @@ typedef struct {
     size_t count;
 } gguf_keys;
 
-/* NULL for a type that we lack. Above Q2_0, forks' numbers and ours have other meanings. */
+/* NULL for a type that we lack. Above F8_E4M3, forks' numbers and ours have other meanings. */
 static inline const cpumoe_format_info *gguf_format(uint32_t type)
 {
-    return type <= CPUMOE_Q2_0 ? cpumoe_format_describe((cpumoe_format)type) : NULL;
+    return type <= CPUMOE_F8_E4M3 ? cpumoe_format_describe((cpumoe_format)type) : NULL;
 }
+
+/* The error for a tensor of such a type. */
+cpumoe_status cm_refuse_gguf_type(const tensor *found, cpumoe_error *error);
 
 /* Adds the tensors of one file, which must outlive the model. */
 cpumoe_status cm_parse_gguf(cpumoe_model *model, mapping file, gguf_keys *keys,

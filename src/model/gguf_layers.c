@@ -78,10 +78,7 @@ static cpumoe_status find_weights(const gguf_source *from, const char *name, con
 
     const cpumoe_format_info *format = gguf_format(weights->type);
     if (!format)
-        return FAIL(error, CPUMOE_UNSUPPORTED,
-                    "%.*s: type %u is not one that cpumoe computes with%s",
-                    TEXT_ARGUMENTS(weights->name), weights->type,
-                    weights->type > CPUMOE_Q2_0 ? " (a fork's own?)" : "");
+        return cm_refuse_gguf_type(weights, error);
     for (size_t i = 0; i < COUNT_OF(weights->shape); i++)
         if (!weights->shape[i] || weights->shape[i] > LONGEST_SIDE)
             return FAIL(error, CPUMOE_BAD_FILE,

@@ -1,7 +1,5 @@
 /* With desc_act, a GPTQ group's columns are scattered. Kernels need them side by side. */
-#include "model/checkpoint.h"
-
-#include "format/planes.h"
+#include "model/module.h"
 
 #include <string.h>
 
@@ -25,21 +23,23 @@ static bool find_order(const cpumoe_matrix *given, const uint8_t *groups, uint32
 bool cm_sort_gptq_columns(const cpumoe_matrix *given, const uint8_t *groups, uint32_t *order,
                           uint32_t *codes)
 {
+    const uint32_t bits = (uint32_t)zero_bits(given->format), per_word = 32 / bits;
+
     /* The codes' memory is free to count in until they are written. */
-    memset(codes, 0, given->columns / 8 * sizeof *codes);
+    memset(codes, 0, given->columns / per_word * sizeof *codes);
     if (!find_order(given, groups, codes, order))
         return false;
 
     for (size_t k = 0; k < given->columns; k++) {
-        const uint8_t *from = row_address(plane_of(given, CODES), 0, order[k] / 8);
-        const uint32_t source = order[k] % 8 * 4, target = k % 8 * 4;
-        uint32_t *to = codes + k / 8 * given->rows;
+        const uint8_t *from = row_address(plane_of(given, CODES), 0, order[k] / per_word);
+        const uint32_t source = order[k] % per_word * bits, target = k % per_word * bits;
+        uint32_t *to = codes + k / per_word * given->rows;
 
         for (size_t row = 0, rows = given->rows; row < rows; row++) {
             uint32_t word;
 
             memcpy(&word, from + 4 * row, sizeof word);
-            to[row] = (target ? to[row] : 0) | (word >> source & 15) << target;
+            to[row] = (target ? to[row] : 0) | (word >> source & ((1U << bits) - 1)) << target;
         }
     }
     return true;

@@ -16,12 +16,12 @@ static const struct {
              {"U8", TYPE_U8, 1},
              {"I32", TYPE_I32, 4},
              {"F8_E4M3", TYPE_E4M3, 1},
-             {"I8", TYPE_OTHER + 1, 1},
-             {"I16", TYPE_OTHER + 2, 2},
-             {"I64", TYPE_OTHER + 3, 8},
-             {"F8_E5M2", TYPE_OTHER + 4, 1},
-             {"F8_E8M0", TYPE_OTHER + 5, 1},
-             {"F64", TYPE_OTHER + 6, 8},
+             {"I8", TYPE_I8, 1},
+             {"I16", TYPE_OTHER + 1, 2},
+             {"I64", TYPE_I64, 8},
+             {"F8_E5M2", TYPE_OTHER + 2, 1},
+             {"F8_E8M0", TYPE_E8M0, 1},
+             {"F64", TYPE_OTHER + 3, 8},
              {"an unknown type", TYPE_OTHER, 0}};
 
 static size_t type_index(uint32_t type)
@@ -88,6 +88,7 @@ static cpumoe_status parse_tensor(json entry, mapping data, tensor *found, size_
     while (index + 1 < COUNT_OF(types) && !cm_json_is(dtype, types[index].name))
         index++;
     found->type = types[index].type;
+    found->dimensions = (uint32_t)dimensions;
 
     size_t bytes = types[index].bytes;
     for (size_t i = 0; i < dimensions; i++) {
@@ -182,23 +183,42 @@ cpumoe_status cm_read_json_file(cpumoe_model *model, const char *folder, const c
 }
 
 typedef struct {
+    const char *name;
+    size_t first, count; /* its tensors, among the model's, sorted by name */
+} shard;
+
+typedef struct {
     cpumoe_model *model;
     const char *folder;
-    const char **names; /* of the files so far, in order */
+    shard *shards; /* so far, sorted by name */
 } file_set;
 
-static cpumoe_status add_file_once(file_set *set, const char *name, cpumoe_error *error)
+static cpumoe_status read_shard(const file_set *set, shard *added, cpumoe_error *error)
+{
+    cpumoe_model *model = set->model;
+    file_path path;
+    mapping file;
+
+    added->first = model->tensor_count;
+    TRY(cm_add_file(model, join(path, set->folder, added->name), &file, error));
+    TRY(cm_blame(path, cm_parse_safetensors(model, file, error), error));
+    added->count = model->tensor_count - added->first;
+    return cm_blame(path, cm_sort_list(model->tensors + added->first, added->count, error), error);
+}
+
+/* `*found` holds until the next call. */
+static cpumoe_status add_file_once(file_set *set, const char *name, shard **found,
+                                   cpumoe_error *error)
 {
     cpumoe_model_info *info = &set->model->info;
     size_t low = 0;
-    file_path path;
-    mapping file;
     char *copy;
 
     for (size_t high = info->files; low < high;) {
         const size_t middle = (low + high) / 2;
-        const int order = strcmp(name, set->names[middle]);
+        const int order = strcmp(name, set->shards[middle].name);
 
+        *found = &set->shards[middle];
         if (order == 0)
             return CPUMOE_OK;
         low = order > 0 ? middle + 1 : low;
@@ -209,12 +229,10 @@ static cpumoe_status add_file_once(file_set *set, const char *name, cpumoe_error
                     MOST_FILES);
     TRY(cm_allocate(set->model, strlen(name) + 1, 1, &copy, error));
     for (size_t i = info->files++; i > low; i--)
-        set->names[i] = set->names[i - 1];
-    set->names[low] = memcpy(copy, name, strlen(name) + 1);
-
-    TRY(cm_add_file(set->model, join(path, set->folder, name), &file, error));
-
-    return cm_blame(path, cm_parse_safetensors(set->model, file, error), error);
+        set->shards[i] = set->shards[i - 1];
+    *found = &set->shards[low];
+    (*found)->name = memcpy(copy, name, strlen(name) + 1);
+    return read_shard(set, *found, error);
 }
 
 static bool stays_in_folder(const char *name)
@@ -225,28 +243,63 @@ static bool stays_in_folder(const char *name)
     return !strpbrk(name, "\\:");
 }
 
-static cpumoe_status add_indexed_files(file_set *set, json index, cpumoe_error *error)
+/* Copies each tensor that the index names to `listed`, from the file that it names. One that the
+ * file lacks is listed with no data, and troubles only a layer that needs it. */
+static cpumoe_status follow_index(file_set *set, json map, tensor *listed, cpumoe_error *error)
 {
-    json map = cm_json_member(index, "weight_map"), key, value;
-    char name[LONGEST_NAME];
+    char file_name[LONGEST_NAME];
+    shard *file;
 
-    while (cm_json_next(&map, &key, &value)) {
-        if (!cm_json_string(value, name, sizeof name) || !stays_in_folder(name))
+    for (json key, value; cm_json_next(&map, &key, &value); listed++) {
+        if (!cm_json_string(value, file_name, sizeof file_name) || !stays_in_folder(file_name))
             return FAIL(error, CPUMOE_BAD_FILE,
                         "%s: its index names \"%.*s\", which is no file within the folder",
                         set->folder, TEXT_ARGUMENTS(cm_json_spelling(value)));
-        TRY(add_file_once(set, name, error));
+        TRY(add_file_once(set, file_name, &file, error));
+        *listed = (tensor){.type = TYPE_OTHER};
+        TRY(read_name(set->model, key, &listed->name, error));
+
+        const tensor *found =
+            cm_search_list(set->model->tensors + file->first, file->count, listed->name);
+        if (found)
+            *listed = *found;
     }
-    if (!set->model->info.files)
-        return FAIL(error, CPUMOE_BAD_FILE, "%s: its index has no weight_map", set->folder);
     return CPUMOE_OK;
+}
+
+/* Files may also hold leftovers, and older copies of tensors. Only the index tells them apart. */
+static cpumoe_status add_indexed_files(file_set *set, json index, cpumoe_error *error)
+{
+    const json map = cm_json_member(index, "weight_map");
+    size_t count = 0;
+
+    for (json rest = map, key, value; json_begins(map, '{') && cm_json_next(&rest, &key, &value);)
+        count++;
+    if (!count)
+        return FAIL(error, CPUMOE_BAD_FILE, "%s: its index has no weight_map", set->folder);
+    if (count > MOST_TENSORS)
+        return FAIL(error, CPUMOE_UNSUPPORTED, "%zu tensors are past the limit of %d", count,
+                    MOST_TENSORS);
+
+    tensor *listed = malloc(count * sizeof *listed);
+    if (!listed)
+        return FAIL(error, CPUMOE_OUT_OF_MEMORY, "no memory for a list of %zu tensors", count);
+
+    const cpumoe_status status = follow_index(set, map, listed, error);
+    free(set->model->tensors);
+    set->model->tensors = listed;
+    set->model->tensor_count = status == CPUMOE_OK ? count : 0;
+    return status;
 }
 
 static cpumoe_status add_listed_file(void *set, const char *name, cpumoe_error *error)
 {
+    shard *added;
+
     /* macOS leaves a "._" file beside each one on a foreign disk. */
-    return name[0] != '.' && cm_ends_with(name, ".safetensors") ? add_file_once(set, name, error)
-                                                                : CPUMOE_OK;
+    return name[0] != '.' && cm_ends_with(name, ".safetensors")
+               ? add_file_once(set, name, &added, error)
+               : CPUMOE_OK;
 }
 
 cpumoe_status cm_read_safetensors_files(cpumoe_model *model, const char *folder,
@@ -256,10 +309,10 @@ cpumoe_status cm_read_safetensors_files(cpumoe_model *model, const char *folder,
     file_path path;
     json index;
 
-    TRY(cm_allocate(model, MOST_FILES, sizeof *set.names, (void *)&set.names, error));
+    TRY(cm_allocate(model, MOST_FILES, sizeof *set.shards, &set.shards, error));
     /* transformers prefers the single file too: an index beside it is left over. */
     if (cm_kind_of_file(join(path, folder, "model.safetensors")) != NO_FILE)
-        return add_file_once(&set, "model.safetensors", error);
+        return add_listed_file(&set, "model.safetensors", error);
     TRY(cm_read_json_file(model, folder, "model.safetensors.index.json", &index, error));
     if (index.start)
         return add_indexed_files(&set, index, error);

@@ -4,7 +4,7 @@
 #include "model/json.h"
 
 /* The types of tensor that aren't a cpumoe_format. */
-enum { TYPE_U8 = 0x1000, TYPE_I32, TYPE_E4M3, TYPE_OTHER };
+enum { TYPE_U8 = 0x1000, TYPE_I8, TYPE_I32, TYPE_I64, TYPE_E4M3, TYPE_E8M0, TYPE_OTHER };
 
 /* As safetensors spells it. */
 const char *cm_type_name(uint32_t type);
@@ -19,6 +19,6 @@ cpumoe_status cm_parse_safetensors(cpumoe_model *model, mapping file, cpumoe_err
 cpumoe_status cm_read_json_file(cpumoe_model *model, const char *folder, const char *name,
                                 json *root, cpumoe_error *error);
 
-/* Adds model.safetensors; or else the files that the index names; or else all that there are. */
+/* Adds model.safetensors; or else the tensors that the index names; or else all that there are. */
 cpumoe_status cm_read_safetensors_files(cpumoe_model *model, const char *folder,
                                         cpumoe_error *error);

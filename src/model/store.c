@@ -124,15 +124,26 @@ static int compare_tensors(const void *first, const void *second)
                                 : memcmp(a.start, b.start, a.length);
 }
 
+cpumoe_status cm_sort_list(tensor *list, size_t count, cpumoe_error *error)
+{
+    if (count)
+        qsort(list, count, sizeof *list, compare_tensors);
+    for (size_t i = 1; i < count; i++)
+        if (compare_tensors(&list[i - 1], &list[i]) == 0)
+            return FAIL(error, CPUMOE_BAD_FILE, "two tensors are named %.*s",
+                        TEXT_ARGUMENTS(list[i].name));
+    return CPUMOE_OK;
+}
+
 cpumoe_status cm_sort_tensors(cpumoe_model *model, cpumoe_error *error)
 {
-    if (model->tensor_count)
-        qsort(model->tensors, model->tensor_count, sizeof(tensor), compare_tensors);
-    for (size_t i = 1; i < model->tensor_count; i++)
-        if (compare_tensors(&model->tensors[i - 1], &model->tensors[i]) == 0)
-            return FAIL(error, CPUMOE_BAD_FILE, "two tensors are named %.*s",
-                        TEXT_ARGUMENTS(model->tensors[i].name));
-    return CPUMOE_OK;
+    return cm_sort_list(model->tensors, model->tensor_count, error);
+}
+
+const tensor *cm_search_list(const tensor *list, size_t count, text name)
+{
+    const tensor wanted = {.name = name};
+    return count ? bsearch(&wanted, list, count, sizeof wanted, compare_tensors) : NULL;
 }
 
 const tensor *cm_find_tensor(const cpumoe_model *model, const char *format, ...)
@@ -143,11 +154,16 @@ const tensor *cm_find_tensor(const cpumoe_model *model, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(name, sizeof name, format, arguments);
     va_end(arguments);
+    return cm_search_list(model->tensors, model->tensor_count, (text){name, strlen(name)});
+}
 
-    const tensor wanted = {.name = {name, strlen(name)}};
-    if (!model->tensor_count)
-        return NULL;
-    return bsearch(&wanted, model->tensors, model->tensor_count, sizeof wanted, compare_tensors);
+cpumoe_status cm_expect_present(const tensor *found, cpumoe_error *error)
+{
+    if (!found->data)
+        return FAIL(error, CPUMOE_BAD_FILE,
+                    "%.*s is missing from the file that the index names for it",
+                    TEXT_ARGUMENTS(found->name));
+    return CPUMOE_OK;
 }
 
 cpumoe_status cm_expect_shape(const tensor *found, size_t first, size_t second, size_t third,
@@ -173,6 +189,7 @@ cpumoe_status cm_expect_floats(const tensor *found, size_t count, cpumoe_error *
 {
     const size_t stored = cm_value_count(found);
 
+    TRY(cm_expect_present(found, error));
     if (!is_float_format((cpumoe_format)found->type))
         return FAIL(error, CPUMOE_UNSUPPORTED, "%.*s must be F32, F16 or BF16",
                     TEXT_ARGUMENTS(found->name));

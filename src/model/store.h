@@ -33,8 +33,9 @@ cpumoe_status cm_blame(const char *path, cpumoe_status status, cpumoe_error *err
 
 typedef struct {
     text name;
-    uint32_t type;   /* a cpumoe_format, or any other number for a type that isn't one */
-    size_t shape[4]; /* fastest first, and padded with ones */
+    uint32_t type;       /* a cpumoe_format, or any other number for a type that isn't one */
+    uint32_t dimensions; /* in a safetensors file */
+    size_t shape[4];     /* fastest first, and padded with ones */
     const uint8_t *data;
 } tensor;
 
@@ -86,8 +87,15 @@ cpumoe_status cm_add_file(cpumoe_model *model, const char *path, mapping *file,
 cpumoe_status cm_add_tensors(cpumoe_model *model, size_t count, tensor **added,
                              cpumoe_error *error);
 
-/* Refuses two tensors of one name. */
+/* Both refuse two tensors of one name. */
+cpumoe_status cm_sort_list(tensor *list, size_t count, cpumoe_error *error);
 cpumoe_status cm_sort_tensors(cpumoe_model *model, cpumoe_error *error);
+
+/* In a sorted list. NULL if there is none. */
+const tensor *cm_search_list(const tensor *list, size_t count, text name);
+
+/* Refuses a tensor with no data, which an index promised but its file lacks. */
+cpumoe_status cm_expect_present(const tensor *found, cpumoe_error *error);
 
 /* By its formatted name. NULL if there is none. */
 const tensor *cm_find_tensor(const cpumoe_model *model, const char *format, ...) PRINTF_LIKE(2);

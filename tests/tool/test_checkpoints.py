@@ -175,17 +175,17 @@ def test_settings_may_be_in_the_quantizers_own_file(tmp_path):
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ({"quant_method": "awq", "bits": 4}, "awq"),
+        ({"quant_method": "awq", "version": "gemv"}, "awq with version gemv"),
         ({"quant_method": "bitsandbytes"}, "bitsandbytes"),
         ({"quant_method": "\x1b[2J"}, "[2J"),
-        (gptq_settings(128, bits=8), "gptq with bits 8"),
+        (gptq_settings(128, bits=3), "gptq with bits 3"),
         (gptq_settings(96), "group_size 96"),
         (gptq_settings(128, checkpoint_format="marlin"), "marlin"),
         ({"quant_method": "modelopt", "quant_algo": "W4A8_AWQ"}, "W4A8_AWQ"),
         ({"quant_method": "fp8", "weight_block_size": [128, 100]}, "[128, 100]"),
-        (compressed_settings("int-quantized", num_bits=8), "int-quantized"),
-        (compressed_settings("pack-quantized", type="int", num_bits=8), "num_bits 8"),
-        (compressed_settings("pack-quantized", symmetric=False), "symmetric false"),
+        (compressed_settings("marlin-24"), "marlin-24"),
+        (compressed_settings("pack-quantized", type="int", num_bits=6), "num_bits 6"),
+        (compressed_settings("float-quantized", type="float", symmetric=False), "symmetric false"),
         (
             compressed_settings("pack-quantized")
             | {"transform_config": {"config_groups": {"R1": {}}}},

@@ -9,6 +9,7 @@ static const scheme gptq_scheme = {.largest = 15,
                                    .offset = true,
                                    .interleave = 2,
                                    .plane_bytes = FLOAT_SCALES,
+                                   .zero_bits = 4,
                                    .transposed = true};
 
 INLINE void gptq_decode(row_tile rows, sink *out)

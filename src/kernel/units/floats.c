@@ -1,7 +1,7 @@
 /* The products of float weights and binary32 inputs, for one rung: fused for experts and linear
  * layers, and unfused for routers, whose bits must not depend on the rung. */
 #include "kernel/float_transposed.h"
-#include "kernel/fp8_product.h"
+#include "kernel/mxfp8_product.h"
 #include "kernel/rungs.h"
 
 /* An unfused product needs a register of its own. */
@@ -54,9 +54,18 @@ static void fp8_fused(const product *job)
                                     TILE_TOKENS, FP8_DIRECT_TOKENS});
 }
 
+static void fp8_exact(const product *job)
+{
+    fp8_product(job, (float_scheme){1, 4, load_fp8_quads, accumulate_exact, multiply_exact,
+                                    EXACT_TILE_TOKENS, 1});
+}
+
 INSTALLER(floats)
 {
     const input_layout layout = {.kind = INPUT_F32};
     FLOAT_FORMATS(INSTALL_PRODUCTS)
-    table->products[FORMAT_FP8] = (product_kernel){fp8_fused, layout, LANES, THIS_RUNG, 0};
+    table->products[FORMAT_FP8] = table->products[FORMAT_F8_E4M3] =
+        (product_kernel){fp8_fused, layout, LANES, THIS_RUNG, 0};
+    table->products[FORMAT_MXFP8] = (product_kernel){mxfp8_product, layout, LANES, THIS_RUNG, 0};
+    table->exact_fp8 = (product_kernel){fp8_exact, layout, LANES, THIS_RUNG, 0};
 }
