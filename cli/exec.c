@@ -1,4 +1,4 @@
-#include "bindings/ggml/exec.h"
+#include "base/exec_notes.h"
 #include "base/text.h"
 #include "cli/exec_system.h"
 #include "cli/tool.h"

@@ -1,5 +1,5 @@
 /* The plug-in goes in by $LD_PRELOAD, which every build obeys and its children inherit. */
-#include "bindings/ggml/exec.h"
+#include "base/exec_notes.h"
 #include "cli/exec_system.h"
 #include "cli/tool.h"
 

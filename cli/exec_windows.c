@@ -1,6 +1,6 @@
 /* Windows has no $LD_PRELOAD. A build that loads its backends at run time reads $GGML_BACKEND_PATH.
  * For the others, the program's first thread is given a call of LoadLibrary to make before main. */
-#include "bindings/ggml/exec.h"
+#include "base/exec_notes.h"
 #include "cli/exec_system.h"
 #include "cli/tool.h"
 

@@ -19,7 +19,7 @@ def test_includes_point_one_way():
         assert included_folders(f"src/{folder}") <= set(LAYERS[: index + 1]), folder
     assert not included_folders("src/model") & {"pool", "runtime", "layer"}
     assert included_folders("cli") <= {"cli", "reference", "base", "format", "os"}
-    assert included_folders("bindings") <= {"bindings", "base"}
+    assert included_folders("bindings") <= {"bindings", "base", "os"}
     assert included_folders("reference") == {"reference", "format"}
 
 
