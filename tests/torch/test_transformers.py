@@ -21,7 +21,9 @@ GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 def calls(monkeypatch):
     """Each result of our experts."""
     seen, run = [], _operators.experts
-    monkeypatch.setattr(_operators, "experts", lambda *given: seen.append(run(*given)) or seen[-1])
+    monkeypatch.setattr(
+        _operators, "experts", lambda *a, **k: seen.append(run(*a, **k)) or seen[-1]
+    )
     cpumoe._experts_hook._reported.clear()
     return seen
 

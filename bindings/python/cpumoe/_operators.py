@@ -14,7 +14,7 @@ from torch.autograd import forward_ad
 from ._arrays import FLOATS, float_rows, view_of
 from ._context import torch_context
 from ._errors import ArgumentError
-from ._layer import Activation, Layer
+from ._layer import Activation, Layer, Norm
 from ._library import Batch, c
 from ._matrix import Matrix
 
@@ -44,7 +44,7 @@ def takes_derivatives_forward() -> bool:
     return bool(forward_ad._current_level >= 0)
 
 
-def _like_input(x: Tensor, *_: object) -> Tensor:
+def _like_input(x: Tensor, *_: object, **__: object) -> Tensor:
     return x.new_empty(x.shape)
 
 
@@ -132,11 +132,22 @@ def experts(
     gating: str,
     activation: Activation,
     clamp: float,
+    clamp_after: bool = False,
+    swiglu_alpha: float = 1.702,
+    gate_cap: float = 0,
+    up_cap: float = 0,
+    norm_weight: Tensor | None = None,
+    norm_epsilon: float = 0,
+    norm_weight_first: bool = False,
 ) -> Tensor:
     """`up` and `down` are [experts, rows, columns]. `gating` says what else `up` holds: "halves"
-    for the gate and then itself, "interleaved", or "none". An id of `experts` skips its slot."""
+    for the gate and then itself, "interleaved", or "none". An id of `experts` skips its slot.
+
+    The last three describe the layer's `expert_norm`, and the rest are its fields of those names.
+    """
     biases = [each if each is None else each.contiguous() for each in (up_bias, down_bias)]
-    key = (*map(_place, (up, down, *biases)), gating, activation, clamp)
+    function = activation, clamp, clamp_after, swiglu_alpha, gate_cap, up_cap
+    key = (*map(_place, (up, down, *biases)), gating, function)
     layer = _layers.get(key)
     if layer is None:
         if gating not in ("halves", "interleaved", "none") or any(
@@ -155,10 +166,19 @@ def experts(
             interleaved=gating == "interleaved",
             activation=activation,
             clamp=clamp,
+            clamp_after=clamp_after,
+            swiglu_alpha=swiglu_alpha,
+            gate_cap=gate_cap,
+            up_cap=up_cap,
             experts=len(up) + 1,
         )
         layer._let_go()
         _remember(_layers, key, layer)
+    if norm_epsilon or norm_weight is not None:
+        # Its weights may need a copy in float32, which a remembered layer must not point to.
+        layer = layer._without()
+        norm = Norm(norm_epsilon, norm_weight, norm_weight_first)
+        layer._attach_norm("expert_norm", norm, layer.hidden, (len(up),))
     return layer(x, ids.int(), weights)
 
 
@@ -169,7 +189,9 @@ _define(
 )
 _define(
     "experts(Tensor x, Tensor ids, Tensor weights, Tensor up, Tensor down, Tensor? up_bias, "
-    "Tensor? down_bias, str gating, str activation, float clamp) -> Tensor",
+    "Tensor? down_bias, str gating, str activation, float clamp, bool clamp_after=False, "
+    "float swiglu_alpha=1.702, float gate_cap=0, float up_cap=0, Tensor? norm_weight=None, "
+    "float norm_epsilon=0, bool norm_weight_first=False) -> Tensor",
     experts,
     _like_input,
 )
