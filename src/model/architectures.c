@@ -31,10 +31,10 @@ static bool has_experts(const cpumoe_model *model)
 cpumoe_status cm_accept_architecture(cpumoe_model *model, const architecture *kind, text name,
                                      cpumoe_error *error)
 {
-    if (kind && kind->refusal)
+    model->is_dense = !has_experts(model);
+    if (kind && kind->refusal && !model->is_dense)
         return FAIL(error, CPUMOE_UNSUPPORTED, "the architecture \"%.*s\" is not supported: %s",
                     TEXT_ARGUMENTS(name), kind->refusal);
-    model->is_dense = !has_experts(model);
     if (!kind && !model->is_dense)
         return FAIL(error, CPUMOE_UNSUPPORTED,
                     "unknown architecture \"%.*s\"; docs/models.md lists those that cpumoe knows",

@@ -59,8 +59,8 @@ extern const architecture cm_gguf_architectures[], cm_checkpoint_architectures[]
 /* NULL if the table has no such name. */
 const architecture *cm_find_architecture(const architecture *table, text name);
 
-/* Fails for a `kind` that is refused, and for NULL, which stands for an unknown architecture, if
- * the model has experts. A dense model of any name opens, for the sake of its matrices. */
+/* If the model has experts, this fails for a `kind` that is refused, and for NULL, which stands for
+ * an unknown one. A dense model of any name opens, for the sake of its matrices. */
 cpumoe_status cm_accept_architecture(cpumoe_model *model, const architecture *kind, text name,
                                      cpumoe_error *error);
 

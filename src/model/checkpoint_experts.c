@@ -61,6 +61,7 @@ typedef struct {
 
 static const layout layouts[] = {
     {.modules = {"gate_proj", "up_proj", "down_proj"}},
+    {.modules = {"linear_gate", "up_proj", "down_proj"}},
     {.modules = {"w1", "w3", "w2"}},
     {.modules = {NULL, "gate_up_proj", "down_proj"}},
     {.modules = {NULL, "input_linear", "output_linear"}},

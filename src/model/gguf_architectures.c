@@ -108,6 +108,7 @@ const architecture cm_gguf_architectures[] = {
 
     {.names = "grovemoe",
      .refusal = "each layer has a second set of experts, which groups of the first set share"},
+    {.names = "refact", .refusal = "llama.cpp loads its experts, but has no code to compute them"},
     {.names = "metis16",
      .refusal = "its router reads features of earlier passes, and its shared expert lies in the "
                 "latent space"},

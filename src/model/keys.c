@@ -278,9 +278,11 @@ static bool counts(const architecture *kind, const known_key *key, key_value *us
             *usual = cm_json_key_value((text){word.start + end + 1, word.length - end - 1});
         return true;
     }
-    /* A family with an activation of its own inherits hidden_act, and never looks at it. */
-    return key->reach == EVERYWHERE &&
-           (key->type != ACTIVATION || kind->layer.activation == CPUMOE_SILU);
+
+    /* A family with an activation of its own inherits these keys, and never looks at them. */
+    const bool is_about_silu = key->type == ACTIVATION || key->field == FIELD(layer.clamp) ||
+                               key->field == FIELD(layer.shared_clamp);
+    return key->reach == EVERYWHERE && (!is_about_silu || kind->layer.activation == CPUMOE_SILU);
 }
 
 static float scale_of(const cpumoe_layer *layer)
@@ -303,8 +305,11 @@ static cpumoe_status question_key(const key_reader *keys, const known_key *key, 
 {
     layer_recipe changed = *recipe;
 
-    if (is_null(value) || (set_key(keys, key, value, &changed, NULL) == CPUMOE_OK &&
-                           !differ(&changed.layer, &recipe->layer)))
+    /* llama.cpp's own writer gives a zero for each key that it never set. */
+    if (is_null(value) || (keys->is_gguf && value.number == 0))
+        return CPUMOE_OK;
+    if (set_key(keys, key, value, &changed, NULL) == CPUMOE_OK &&
+        !differ(&changed.layer, &recipe->layer))
         return CPUMOE_OK;
     if (key->type == SCORING)
         return FAIL(error, CPUMOE_UNSUPPORTED,

@@ -32,7 +32,7 @@ static void a_bad_layer_is_refused_by_name(void **state)
     assert_rejects(layer->groups, 4, CPUMOE_BAD_ARGUMENT, "top_groups is 0");
     assert_rejects(layer->first_expert, 12, CPUMOE_BAD_ARGUMENT, "from number 12");
     assert_rejects(layer->activation, (cpumoe_activation)7, CPUMOE_UNSUPPORTED, "activation 7");
-    assert_rejects(layer->scoring, (cpumoe_scoring)3, CPUMOE_UNSUPPORTED, "scoring 3");
+    assert_rejects(layer->scoring, (cpumoe_scoring)9, CPUMOE_UNSUPPORTED, "scoring 9");
 }
 
 static void a_bad_matrix_is_refused_by_name(void **state)
