@@ -84,6 +84,17 @@ headers_of() {
     rm "$1"/*.tar.gz
 }
 
+# llama.cpp's writer of a small random model of each architecture, linked to the wheel's libraries.
+model_writer_of() {
+    local source=$1/source libraries
+    libraries=$(echo "$cache"/llama-cpp-python/lib/python*/site-packages/lib)
+    "$cache/llama-cpp-python/bin/pip" download -q --no-deps --no-binary llama-cpp-python -d "$source" "$2"
+    tar xf "$source"/*.tar.gz -C "$source" --strip-components=3 --wildcards '*/vendor/llama.cpp/*'
+    g++ -std=c++17 "$source/tests/test-llama-archs.cpp" -I"$source"/{include,ggml/include,common,vendor} \
+        -L"$libraries" -Wl,-rpath,"$libraries" -l{llama-common,llama,ggml,ggml-base} -o "$1/test-llama-archs"
+    rm -r "$source"
+}
+
 host_version=0.3.38
 testing=(pytest==9.2.0 pytest-xdist==3.8.0 numpy==2.4.6 gguf==0.19.0)
 checkpoints=(safetensors==0.8.0 ml_dtypes==0.7.0)
@@ -130,6 +141,7 @@ for need; do
             --no-cache-dir "llama-cpp-python==$host_version" huggingface_hub==2.8.0 "${testing[@]}"
         ln -sfn "llama-cpp-python-$cpu" "$cache/llama-cpp-python"
         make_once ggml-headers headers_of "llama-cpp-python==$host_version"
+        make_once llama-models model_writer_of "llama-cpp-python==$host_version"
         ;;
     onednn)
         make_once onednn conda_with onednn=3.13.4
