@@ -13,8 +13,8 @@ const architecture *cm_find_architecture(const architecture *table, text name)
 /* Looks for any sign, so that experts under unfamiliar names aren't taken for a dense model. */
 static bool has_experts(const cpumoe_model *model)
 {
-    static const char *const signs[] = {"expert", "_exps.",       "moe.",
-                                        "router", "ffn_gate_inp", "switch_mlp"};
+    static const char *const signs[] = {"experts",     "moe.",         ".router.",
+                                        "router_gate", "ffn_gate_inp", "switch_mlp"};
 
     for (size_t i = 0; i < model->tensor_count; i++) {
         const text name = model->tensors[i].name;

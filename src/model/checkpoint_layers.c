@@ -289,7 +289,7 @@ static size_t survey_layers(checkpoint_source *from)
             number < MOST_LAYERS)
             note_block(&from->layers[number], names);
     }
-    for (size_t i = 0; i < model->tensor_count; i++)
+    for (size_t i = 0; from->kind && i < model->tensor_count; i++)
         if (layer_of(model->tensors[i].name, &number).start && number < MOST_LAYERS &&
             from->layers[number].names.block.start)
             note_stranger(from->kind, &from->layers[number], model->tensors[i].name);

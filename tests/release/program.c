@@ -51,12 +51,15 @@ int main(int count, char **words)
     require(cpumoe_model_layer(model, 0, &given, &error));
 
     cpumoe_layer *layer = guarded_copy(given, sizeof *layer);
+    if (!layer)
+        return 2;
+
     const cpumoe_matrix **matrices[] = {
         &layer->gate,        &layer->up,        &layer->down,        &layer->router,
         &layer->shared_gate, &layer->shared_up, &layer->shared_down, &layer->shared_router};
     for (size_t i = 0; i < sizeof matrices / sizeof *matrices; i++)
         *matrices[i] = guarded_copy(*matrices[i], sizeof(cpumoe_matrix));
-    if (layer->up->columns > MOST_HIDDEN)
+    if (!layer->up || layer->up->columns > MOST_HIDDEN)
         return 2;
 
     for (uint32_t i = 0; i < TOKENS * MOST_HIDDEN; i++)
