@@ -226,6 +226,16 @@ cpumoe_status cm_load_routed(const checkpoint_layer *from, cpumoe_layer *layer, 
 
 /* ---- Shared experts ---- */
 
+static bool is_empty(const checkpoint_layer *from, const char *parent, const char *child)
+{
+    module_name name;
+    const text module = text_of(spell(name, text_of(parent), child));
+    const tensor *codes = cm_find_in_layer(from->files->model, (layer_names){module, module},
+                                           "weight weight_packed qweight");
+
+    return codes && !cm_value_count(codes);
+}
+
 /* NULL if the layer has none, or one of no width. */
 static const layout *find_shared(const checkpoint_layer *from, module_name parent)
 {
@@ -250,8 +260,7 @@ static const layout *find_shared(const checkpoint_layer *from, module_name paren
         spelled = find_layout(from, text_of(parent), true);
     }
 
-    const tensor *down = spelled ? weights_of(from, text_of(parent), spelled->modules[DOWN]) : NULL;
-    return down && !cm_value_count(down) ? NULL : spelled;
+    return spelled && !is_empty(from, parent, spelled->modules[DOWN]) ? spelled : NULL;
 }
 
 cpumoe_status cm_load_shared(const checkpoint_layer *from, cpumoe_layer *layer, cpumoe_error *error)

@@ -102,7 +102,7 @@ static cpumoe_status parse_key(cursor *at, gguf_key *key, cpumoe_error *error)
     return skip_values(at, key->type, key->count, 1, error);
 }
 
-static const gguf_key *find_key(gguf_keys keys, const char *name)
+const gguf_key *cm_gguf_key(gguf_keys keys, const char *name)
 {
     for (size_t i = 0; i < keys.count; i++)
         if (cm_text_is(keys.keys[i].name, name))
@@ -113,7 +113,7 @@ static const gguf_key *find_key(gguf_keys keys, const char *name)
 cpumoe_status cm_gguf_number(gguf_keys keys, const char *name, size_t index, double *value,
                              cpumoe_error *error)
 {
-    const gguf_key *key = find_key(keys, name);
+    const gguf_key *key = cm_gguf_key(keys, name);
 
     if (!key)
         return CPUMOE_OK;
@@ -158,7 +158,7 @@ cpumoe_status cm_gguf_count(gguf_keys keys, const char *name, size_t index, size
 
 cpumoe_status cm_gguf_text(gguf_keys keys, const char *name, text *value, cpumoe_error *error)
 {
-    const gguf_key *key = find_key(keys, name);
+    const gguf_key *key = cm_gguf_key(keys, name);
 
     if (key && (key->type != STRING || key->is_array))
         return FAIL(error, CPUMOE_BAD_FILE, "the key %s is not a string", name);

@@ -30,6 +30,9 @@ cpumoe_status cm_refuse_gguf_type(const tensor *found, cpumoe_error *error);
 cpumoe_status cm_parse_gguf(cpumoe_model *model, mapping file, gguf_keys *keys,
                             cpumoe_error *error);
 
+/* NULL if there is none. */
+const gguf_key *cm_gguf_key(gguf_keys keys, const char *name);
+
 /* These leave the value alone if the key is absent. Of an array, a number is element `index`. */
 cpumoe_status cm_gguf_number(gguf_keys keys, const char *name, size_t index, double *value,
                              cpumoe_error *error);

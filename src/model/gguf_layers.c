@@ -8,7 +8,6 @@
 #include "model/gguf_rotations.h"
 #include "model/names.h"
 
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -33,19 +32,14 @@ static const char *key(gguf_source *from, const char *name)
 
 static cpumoe_status find_key(void *source, size_t known, key_value *value, cpumoe_error *error)
 {
-    const double absent = -0x1.5p900; /* no file has it */
     gguf_source *from = source;
-    double number = absent;
-    cpumoe_error problem;
+    const char *name = key(from, cm_known_key(known));
 
-    const cpumoe_status status =
-        cm_gguf_number(from->keys, key(from, cm_known_key(known)), from->index, &number, &problem);
-    if (status != CPUMOE_OK)
-        return FAIL(error, status, "%s", problem.message);
-    if (number != absent) {
-        snprintf(from->spelled, sizeof from->spelled, "%g", number);
-        *value = (key_value){{from->spelled, strlen(from->spelled)}, number};
-    }
+    if (!cm_gguf_key(from->keys, name))
+        return CPUMOE_OK;
+    TRY(cm_gguf_number(from->keys, name, from->index, &value->number, error));
+    snprintf(from->spelled, sizeof from->spelled, "%g", value->number);
+    value->spelled = (text){from->spelled, strlen(from->spelled)};
     return CPUMOE_OK;
 }
 

@@ -161,7 +161,7 @@ static const char *set_number(const known_key *key, key_value value, layer_recip
         *(size_t *)field = (size_t)number;
         return NULL;
     }
-    if (key->type == LIMIT && (number == INFINITY || number < 0)) {
+    if (key->type == LIMIT && number == INFINITY) {
         *(float *)field = 0;
         return NULL;
     }
