@@ -98,7 +98,7 @@ void make_mixed_workload(workload *self, const preset *shape, const mix *formats
 {
     const cpumoe_matrix flat =
         dense_matrix(formats->experts, 256, shape->hidden * shape->width / 256);
-    const size_t each = 3 * matrix_bytes(&flat), memory = cm_physical_memory();
+    const size_t each = 3 * matrix_bytes(&flat), memory = cm_memory_limit();
     const size_t turn = formats->favoured == HALF_OF_LAYERS ? 2 : 1; /* layers that differ */
     const size_t room = size_min((size_t)6 << 30, memory / 2);
 

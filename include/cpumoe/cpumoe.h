@@ -47,7 +47,8 @@ typedef enum cpumoe_status {
     CPUMOE_BAD_FILE = 3,    /* damaged, or not what its name says */
     CPUMOE_OUT_OF_MEMORY = 4,
     CPUMOE_SYSTEM_ERROR = 5, /* the operating system refused a file or a thread */
-    CPUMOE_NOT_FOUND = 6     /* the model has no such MoE layer */
+    CPUMOE_NOT_FOUND = 6,    /* the model has no such MoE layer */
+    CPUMOE_CANCELLED = 7     /* see `cancelled` in cpumoe_options */
 } cpumoe_status;
 
 typedef struct cpumoe_error {
@@ -127,8 +128,9 @@ CPUMOE_API const cpumoe_format_info *cpumoe_format_describe(cpumoe_format format
 CPUMOE_API const char *cpumoe_isa_at(size_t index, const char **missing);
 
 /* Must call task(argument, i) once for each i below `count`, and return when all have. Any order
- * and any threads will do, as tasks never wait for each other. `count` is at most the context's
- * `threads`. Called from several threads at once if the context's workspaces are. */
+ * and any threads will do, even one after another: a task waits only for work that another has
+ * already begun. `count` is at most the context's `threads`. Called from several threads at once if
+ * the context's workspaces are. */
 typedef void (*cpumoe_parallel_for)(void *user, size_t count,
                                     void (*task)(void *argument, size_t index), void *argument);
 
@@ -156,6 +158,11 @@ typedef struct cpumoe_options {
     bool amx;               /* use AMX if possible, as isa "amx" and $CPUMOE_AMX=1 do */
     bool scalar_quantizers; /* take the quantizers from the scalar rung: the same bytes, slower */
     bool reserved[6];       /* must be zero */
+
+    /* Asked between the tasks of a long call, by any of its threads. Once it returns true, the call
+     * soon ends with CPUMOE_CANCELLED: the one error that may leave output half written. */
+    bool (*cancelled)(void *user);
+    void *cancelled_user;
 } cpumoe_options;
 
 typedef struct cpumoe_context_info {
@@ -363,6 +370,12 @@ typedef struct cpumoe_batch {
     size_t ids_stride;
     const float *weights;
     size_t weights_stride;
+
+    /* For cpumoe_forward with `ids`: the output has a row for each slot, (token * slots + slot),
+     * with that expert's own result, or zeros for a skipped one. `weights` are not read, the
+     * shared expert is left out, and the output must not overlap the input. */
+    bool output_per_slot;
+    bool reserved[7]; /* must be zero */
 } cpumoe_batch;
 
 /* The whole layer, from input [tokens][hidden] to output [tokens][hidden], which may be the same
@@ -399,6 +412,12 @@ CPUMOE_API cpumoe_status cpumoe_expert_product(cpumoe_workspace *workspace,
  * overlap. */
 CPUMOE_API cpumoe_status cpumoe_linear(cpumoe_workspace *workspace, const cpumoe_matrix *matrix,
                                        const cpumoe_batch *batch, cpumoe_error *error);
+
+/* Up to 8 linear layers with one input, such as attention's projections, in one call that prepares
+ * that input once. The batches must agree in `tokens` and in their three input fields. */
+CPUMOE_API cpumoe_status cpumoe_linears(cpumoe_workspace *workspace, size_t count,
+                                        const cpumoe_matrix *const *matrices,
+                                        const cpumoe_batch *const *batches, cpumoe_error *error);
 
 /* Whether cpumoe_linear should run this matrix rather than the host's BLAS: yes for quantized
  * weights, and for floats up to the context's `linear_limit`; no for a matrix that it would

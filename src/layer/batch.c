@@ -4,6 +4,12 @@
 #include "base/sizes.h"
 #include "format/format.h"
 
+cpumoe_status cm_read_batch(cpumoe_batch *batch, const cpumoe_batch *given, cpumoe_error *error)
+{
+    TRY(cm_read_descriptor(batch, sizeof *batch, given, "batch", error));
+    return cm_check_reserved(batch->reserved, sizeof batch->reserved, "batch", error);
+}
+
 cpumoe_status cm_bind_array(array *bound, const void *data, size_t stride, cpumoe_format format,
                             size_t count, size_t length, const char *name, cpumoe_error *error)
 {

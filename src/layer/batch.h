@@ -24,6 +24,9 @@ static inline array rows_from(array rows, size_t first)
     return rows;
 }
 
+/* Copies a caller's batch, of any release. */
+cpumoe_status cm_read_batch(cpumoe_batch *batch, const cpumoe_batch *given, cpumoe_error *error);
+
 /* Checks an array of `count` rows of `length` elements. Ids count as F32. */
 cpumoe_status cm_bind_array(array *bound, const void *data, size_t stride, cpumoe_format format,
                             size_t count, size_t length, const char *name, cpumoe_error *error);

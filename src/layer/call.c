@@ -68,13 +68,14 @@ static cpumoe_status bind_layer(layer_call *call, const cpumoe_context *context,
     TRY(cm_check_norms(layer, error));
     if (layer->identity_experts || layer->to_latent || layer->from_latent ||
         has_norm(&layer->router_norm) || has_norm(&layer->routed_input_norm) ||
-        has_norm(&layer->expert_norm) || has_norm(&layer->routed_output_norm) ||
-        has_norm(&layer->shared_input_norm) || has_norm(&layer->shared_output_norm) ||
-        has_norm(&layer->output_norm))
+        has_norm(&layer->routed_output_norm) || has_norm(&layer->shared_input_norm) ||
+        has_norm(&layer->shared_output_norm) || has_norm(&layer->output_norm))
         return FAIL(error, CPUMOE_UNSUPPORTED,
                     "norms, latent experts and identity experts are not supported");
 
     TRY(bind_experts(call, context, ROUTED, routed, error));
+    if (call->output_per_slot)
+        return CPUMOE_OK;
     if (shared[0] || shared[1] || shared[2] || layer->shared_router)
         TRY(bind_experts(call, context, SHARED, shared, error));
     if (layer->shared_router) {
@@ -88,7 +89,8 @@ static cpumoe_status bind_layer(layer_call *call, const cpumoe_context *context,
 static cpumoe_status bind_routes(layer_call *call, const cpumoe_context *context,
                                  cpumoe_batch *batch, cpumoe_error *error)
 {
-    if (!batch->ids && !batch->weights && (batch->tokens || call->layer.router)) {
+    if (!batch->ids && !batch->weights && !batch->output_per_slot &&
+        (batch->tokens || call->layer.router)) {
         call->slots = call->layer.top_k;
         TRY(cm_bind_router(&call->router, context, &call->layer, error));
         return expect_shape(&call->router, "router", call->layer.experts, call->hidden, error);
@@ -99,6 +101,11 @@ static cpumoe_status bind_routes(layer_call *call, const cpumoe_context *context
         batch->slots = call->layer.top_k;
     call->slots = batch->slots;
     TRY(cm_bind_ids(&call->ids, batch, call->layer.experts, error));
+    if (batch->output_per_slot && call->layer.weight_inputs)
+        return FAIL(error, CPUMOE_UNSUPPORTED,
+                    "output_per_slot reads no weights, which a layer with weight_inputs needs");
+    if (batch->output_per_slot)
+        return CPUMOE_OK;
     return cm_bind_array(&call->weights, batch->weights, batch->weights_stride, CPUMOE_F32,
                          batch->tokens, batch->slots, "weights", error);
 }
@@ -111,12 +118,15 @@ cpumoe_status cm_bind_call(layer_call *call, const cpumoe_context *context,
 
     *call = (layer_call){0};
     TRY(cm_read_descriptor(&call->layer, sizeof call->layer, layer, "layer", error));
-    TRY(cm_read_descriptor(&batch, sizeof batch, given, "batch", error));
+    TRY(cm_read_batch(&batch, given, error));
+    call->output_per_slot = batch.output_per_slot;
     TRY(bind_layer(call, context, error));
     call->tokens = batch.tokens;
     TRY(cm_bind_input(&call->input, &batch, batch.tokens, call->hidden, error));
-    TRY(cm_bind_output(&call->output, &batch, batch.tokens, call->hidden, error));
-    return bind_routes(call, context, &batch, error);
+    TRY(bind_routes(call, context, &batch, error));
+    return cm_bind_output(&call->output, &batch,
+                          batch.tokens * (batch.output_per_slot ? call->slots : 1), call->hidden,
+                          error);
 }
 
 cpumoe_status cpumoe_forward(cpumoe_workspace *workspace, const cpumoe_layer *layer,
@@ -138,10 +148,10 @@ typedef struct {
 static void run_submission(void *argument, size_t index)
 {
     cpumoe_workspace *workspace = argument;
-    submission *job = workspace->submitted;
+    submission *self = workspace->submitted;
 
     (void)index;
-    job->status = cm_forward(workspace, &job->call, &job->error);
+    self->status = cm_forward(workspace, &self->call, &self->error);
 }
 
 cpumoe_status cpumoe_submit(cpumoe_workspace *workspace, const cpumoe_layer *layer,
@@ -155,13 +165,10 @@ cpumoe_status cpumoe_submit(cpumoe_workspace *workspace, const cpumoe_layer *lay
     TRY(cm_bind_call(&((submission *)workspace->submitted)->call, workspace->context, layer, batch,
                      error));
 
-    if (!workspace->submitter || !cm_helper_alive(workspace->submitter)) {
-        cm_helper_stop(workspace->submitter);
-        workspace->submitter = NULL;
-        TRY(cm_helper_start(NULL, &workspace->submitter, error));
-    }
+    if (!workspace->submitter)
+        TRY(cm_pool_create(2, 1, &workspace->context->machine, &workspace->submitter, error));
     workspace->pending = true;
-    cm_helper_post(workspace->submitter, run_submission, workspace, 0);
+    cm_pool_start(workspace->submitter, run_submission, workspace);
     return CPUMOE_OK;
 }
 
@@ -172,16 +179,12 @@ cpumoe_status cpumoe_wait(cpumoe_workspace *workspace, cpumoe_error *error)
     if (!workspace->pending)
         return CPUMOE_OK;
     workspace->pending = false;
-    if (!cm_helper_alive(workspace->submitter))
+    if (!cm_pool_wait(workspace->submitter))
         return FAIL(error, CPUMOE_BAD_ARGUMENT,
                     "the call was submitted before a fork, and runs in the parent");
-    if (cm_helper_recall(workspace->submitter))
-        run_submission(workspace, 0);
-    else
-        cm_helper_await(workspace->submitter);
 
-    const submission *job = workspace->submitted;
-    if (job->status != CPUMOE_OK && error)
-        *error = job->error;
-    return job->status;
+    const submission *done = workspace->submitted;
+    if (done->status != CPUMOE_OK && error)
+        *error = done->error;
+    return done->status;
 }

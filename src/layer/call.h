@@ -3,6 +3,7 @@
 
 #include "layer/batch.h"
 #include "layer/matrix.h"
+#include "runtime/workspace.h"
 
 enum { ROUTED, SHARED, EXPERT_KINDS };
 
@@ -18,16 +19,12 @@ typedef struct {
     matrix router, shared_router; /* `router` is absent if the routes are given */
     size_t hidden, tokens, slots;
     array input, output, ids, weights;
+    bool output_per_slot; /* the shared expert is then absent */
 } layer_call;
-
-static inline bool is_present(const matrix *weights)
-{
-    return weights->is.rows != 0;
-}
 
 cpumoe_status cm_bind_call(layer_call *call, const cpumoe_context *context,
                            const cpumoe_layer *layer, const cpumoe_batch *batch,
                            cpumoe_error *error);
 
-/* Can fail only for lack of memory, and then before it writes. */
+/* Can be cancelled, or fail for lack of memory, and then before it writes. */
 cpumoe_status cm_forward(cpumoe_workspace *workspace, const layer_call *call, cpumoe_error *error);

@@ -1,278 +1,344 @@
-/* Plans a forward call's memory and tasks, and runs its stages. */
-#include "layer/passes.h"
+/* The plan of an MoE layer.
+ *
+ * First the tokens are prepared, and the router runs. Whichever worker chooses the last token's
+ * experts then plans the rest, which takes each block of routes through these passes:
+ *
+ *     order    only where the routed experts have column orders: prepare each route's input
+ *     up       gate and up, and the activation
+ *     prepare  the activations, for down. For small blocks, this is the end of the pass before
+ *     down     each route's result is kept
+ *     sum      the results are weighted, and added to their tokens' outputs */
+#include "layer/call.h"
 
 #include "base/error.h"
-#include "base/float_mode.h"
 #include "dispatch/ladder.h"
-#include "layer/products.h"
+#include "layer/norm.h"
 #include "layer/router.h"
+#include "layer/sum.h"
 #include "os/system.h"
 
-#include <string.h>
+/* The routed experts, or the shared one. */
+typedef struct {
+    multiplication up, down;
+    input_set activated;
+} expert_plan;
 
-/* More tasks even out the end of a stage; larger ones have longer streams of weights. */
-static size_t gate_up_tasks_per_worker(size_t most_rows)
+typedef struct {
+    call_plan plan;
+    const layer_call *call;
+    size_t first_token, tokens; /* of the slice */
+    keyed_array output;
+
+    input_set inputs, ordered_inputs; /* by token, and for each route */
+    routing routes;
+    array ids, weights;
+    sorted_routes sorted;
+    size_t kinds; /* 1, or 2 with a shared expert */
+    expert_plan experts[EXPERT_KINDS];
+    summation sum;
+} layer_plan;
+
+/* ---- What follows a block's products ---- */
+
+static void prepare_activated(void *set, const route_block *block, const worker *self)
 {
-    return most_rows > USUAL_ROWS ? 4 : 16;
+    cm_prepare_rows(set, block, 0, block->count, self);
 }
 
-static size_t down_tasks_per_worker(size_t most_rows)
+static void normalize_results(void *subject, const route_block *block, const worker *self)
 {
-    return most_rows > USUAL_ROWS ? 2 : 4;
-}
-
-/* Preparing one value takes as long as this many multiply-adds. */
-enum { COST_OF_PREPARING = 16 };
-
-static array carve_rows(carver *from, size_t count, input_layout layout, size_t length)
-{
-    const size_t stride = input_bytes(layout, length);
-    return (array){carve(from, count, stride), stride, CPUMOE_F32};
-}
-
-/* A matrix with a column order gets `ordered`, with a row for each route. Others share rows. */
-static const prepared_rows *carve_input(layer_plan *plan, carver *from, const matrix *reader,
-                                        prepared_rows *ordered, size_t routes)
-{
-    if (!is_present(reader))
-        return NULL;
-
-    const input_layout layout = reader->kernel->layout;
-    if (reader->is.column_order) {
-        *ordered = (prepared_rows){layout, carve_rows(from, routes, layout, reader->is.columns)};
-        return ordered;
-    }
-    for (size_t i = 0; i < plan->input_count; i++)
-        if (memcmp(&plan->inputs[i].layout, &layout, sizeof layout) == 0)
-            return &plan->inputs[i];
-    plan->inputs[plan->input_count] =
-        (prepared_rows){layout, carve_rows(from, plan->tokens, layout, reader->is.columns)};
-    return &plan->inputs[plan->input_count++];
-}
-
-static void carve_experts(layer_plan *plan, carver *from, int kind)
-{
+    const layer_plan *plan = subject;
     const layer_call *call = plan->call;
-    const expert_weights *weights = &call->experts[kind];
-    const size_t count = kind == ROUTED ? call->layer.held_experts : 1;
-    const size_t slots = kind == ROUTED ? call->slots : 1, routes = plan->tokens * slots;
-    const size_t width = weights->down.is.columns;
-    const input_layout layout = weights->down.kernel->layout, floats = {.kind = INPUT_F32};
-    expert_plan *experts = &plan->experts[kind];
 
-    experts->weights = weights;
-    experts->slots = slots;
-    experts->weight_inputs = kind == ROUTED && call->layer.weight_inputs;
-    cm_carve_grouping(&experts->sorted, from, routes, size_min(routes, count), count);
-    experts->route_weights = carve(from, padded_rows(routes), sizeof(float));
-    experts->gate_input = carve_input(plan, from, &weights->gate, &experts->ordered[0], routes);
-    experts->up_input = carve_input(plan, from, &weights->up, &experts->ordered[1], routes);
-    experts->activated = carve_rows(from, routes, floats, width);
-    experts->down_input =
-        (prepared_rows){layout, layout.kind == INPUT_F32 ? experts->activated
-                                                         : carve_rows(from, routes, layout, width)};
+    (void)self;
+    for (size_t i = 0; i < block->count; i++) {
+        float *result = row_for(plan->experts[ROUTED].down.output, block, i);
+
+        cm_normalize(result, result, call->hidden, &call->layer.expert_norm, block->expert);
+        if (call->output_per_slot)
+            cm_write_row(plan->inputs.context, plan->output.rows, row_number(block, BY_ROUTE, i), 0,
+                         result, call->hidden);
+    }
 }
 
-/* Enough columns for any matrix with a column order; 0 if there is none. */
-static size_t longest_order(const layer_call *call)
+/* ---- Memory ---- */
+
+/* A routed expert's column order is its own, so it can't share a token's row with the others. */
+static const input_form *add_reader(layer_plan *self, carver *from, int kind, const matrix *reader)
 {
-    size_t longest = 0;
+    input_set *set =
+        kind == ROUTED && reader->is.column_order ? &self->ordered_inputs : &self->inputs;
 
-    for (const expert_weights *each = call->experts; each < call->experts + EXPERT_KINDS; each++)
-        if (each->gate.is.column_order || each->up.is.column_order || each->down.is.column_order)
-            longest = size_max(longest, size_max(call->hidden, each->down.is.columns));
-    return longest;
+    return cm_add_reader(set, from, reader, SPOIL_ALWAYS);
 }
+
+static void carve_experts(layer_plan *self, carver *from, int kind, keyed_array results)
+{
+    const layer_call *call = self->call;
+    const expert_weights *weights = &call->experts[kind];
+    const size_t width = weights->down.is.columns;
+    /* The shared expert may be much wider, so it gets no more rows than it has tokens. */
+    const bool by_token = kind == SHARED && self->tokens <= RING_ROWS;
+    const size_t rows = by_token ? self->tokens : self->ordered_inputs.rows;
+    const keyed_array activated = {carve_float_rows(from, rows, width),
+                                   by_token ? BY_TOKEN : BY_RING};
+    expert_plan *experts = &self->experts[kind];
+
+    experts->activated = (input_set){.context = self->inputs.context,
+                                     .source = activated,
+                                     .source_is_ours = true,
+                                     .length = width,
+                                     .key = activated.key,
+                                     .rows = rows};
+    experts->up = (multiplication){.plan = &self->plan,
+                                   .weights = &weights->up,
+                                   .use = ACTIVATE_RESULTS,
+                                   .output = activated,
+                                   .gate = is_present(&weights->gate) ? &weights->gate : NULL,
+                                   .interleaved = weights->interleaved,
+                                   .activation = activation_rule_of(&call->layer, weights->clamp)};
+    experts->up.input = add_reader(self, from, kind, &weights->up);
+    experts->up.gate_input = add_reader(self, from, kind, &weights->gate);
+    experts->down = (multiplication){
+        .plan = &self->plan,
+        .weights = &weights->down,
+        .input = cm_add_reader(&experts->activated, from, &weights->down, SPOIL_ALWAYS),
+        .use = KEEP_RESULTS,
+        .output = results};
+    cm_carve_spare_rows(&experts->activated, from, self->plan.workers);
+
+    if (kind == ROUTED && has_norm(&call->layer.expert_norm)) {
+        experts->down.then = normalize_results;
+        experts->down.then_subject = self;
+    } else if (call->output_per_slot) {
+        experts->down.use = WRITE_RESULTS;
+        experts->down.output = self->output;
+    }
+}
+
+static void plan_experts(void *argument);
 
 static void lay_out(void *argument, carver *from)
 {
-    layer_plan *plan = argument;
-    const layer_call *call = plan->call;
-    const size_t routes = plan->tokens * call->slots;
-    const size_t widest =
-        size_max(plan->down_split.slab_rows,
-                 size_max(most_slab_rows(&call->experts[ROUTED].up, call->tokens),
-                          most_slab_rows(&call->experts[SHARED].up, call->tokens)));
+    layer_plan *self = argument;
+    const layer_call *call = self->call;
+    const size_t tokens = self->tokens, routes = tokens * (call->slots + self->kinds - 1);
 
-    plan->input_count = 0;
-    plan->ids = carve(from, routes, sizeof *plan->ids);
-    plan->weights = carve(from, routes, sizeof *plan->weights);
-    plan->not_finite = carve(from, plan->tokens, sizeof *plan->not_finite);
-    carve_experts(plan, from, ROUTED);
-    if (is_present(&call->experts[SHARED].up))
-        carve_experts(plan, from, SHARED);
-    plan->widened = carve_scratch(
-        from, plan->workspace, call->input.format == CPUMOE_F32 ? 0 : call->hidden * sizeof(float));
-    plan->ordered = carve_scratch(from, plan->workspace, longest_order(call) * sizeof(float));
-    plan->products = carve_scratch(from, plan->workspace,
-                                   2 * size_min(routes, MOST_TOKENS) * widest * sizeof(float));
-    plan->sums = carve_scratch(from, plan->workspace,
-                               plan->tokens * plan->down_split.slab_rows * sizeof(float));
+    self->inputs = (input_set){.context = self->plan.workspace->context,
+                               .source = {rows_from(call->input, self->first_token), BY_TOKEN},
+                               .length = call->hidden,
+                               .key = BY_TOKEN,
+                               .rows = tokens};
+    self->ordered_inputs = self->inputs;
+    self->ordered_inputs.key = BY_RING;
+    self->ordered_inputs.rows = size_min(routes, RING_ROWS);
+    cm_carve_spoiled_flags(&self->inputs, from);
+
+    const array results = carve_float_rows(from, self->ordered_inputs.rows, call->hidden);
+    for (size_t kind = 0; kind < self->kinds; kind++)
+        carve_experts(self, from, (int)kind, (keyed_array){results, BY_RING});
+
+    self->routes = (routing){.plan = &self->plan,
+                             .layer = &call->layer,
+                             .router = &call->router,
+                             .shared_router = &call->shared_router,
+                             .inputs = &self->inputs,
+                             .then = plan_experts,
+                             .then_subject = self};
+    plan_bounds bounds = cm_carve_routing(&self->routes, from);
+    cm_carve_spare_rows(&self->inputs, from, self->plan.workers);
+    if (self->ordered_inputs.form_count)
+        cm_carve_spare_rows(&self->ordered_inputs, from, self->plan.workers);
+    self->sorted = cm_carve_sorted_routes(from, tokens, call->slots, call->layer.held_experts);
+    self->sum = (summation){.context = self->inputs.context,
+                            .tokens = tokens,
+                            .length = call->hidden,
+                            .results = results,
+                            .shared_logits = self->routes.shared_logits.output.rows,
+                            .spoiled = self->inputs.spoiled,
+                            .sums = carve_float_rows(from, tokens, call->hidden),
+                            .output = self->output.rows};
+
+    bounds.routes = routes;
+    bounds.experts = call->layer.held_experts + 1;
+    bounds.least_cut = MOST_TOKENS;
+    bounds.jobs_for_a_block = 3 + (self->ordered_inputs.form_count != 0);
+    bounds.passes = bounds.jobs_for_a_block + 1;
+    cm_carve_plan(&self->plan, from, bounds);
 }
 
-static row_split split_rows(const cpumoe_context *context, size_t rows, size_t slab_rows)
-{
-    const size_t node_rows = rows_per_node(rows, context->nodes);
-    const size_t slabs = divide_up(node_rows, slab_rows);
-    const size_t even = round_up(divide_up(node_rows, slabs), (size_t)2 * WIDEST_TILE);
-    return (row_split){node_rows, size_min(even, slab_rows), slabs};
-}
-
-/* ---- Routes ---- */
-
-static cpumoe_status find_routes(cpumoe_workspace *workspace, layer_plan *plan, size_t first_token,
-                                 cpumoe_error *error)
-{
-    const layer_call *call = plan->call;
-    expert_plan *routed = &plan->experts[ROUTED];
-    array ids = rows_from(call->ids, first_token), weights = rows_from(call->weights, first_token);
-
-    if (is_present(&call->router)) {
-        TRY(cm_route(workspace, &call->layer, &call->router, plan->input, plan->tokens, plan->ids,
-                     plan->weights, error));
-        ids = (array){(uint8_t *)plan->ids, call->slots * sizeof *plan->ids, CPUMOE_F32};
-        weights =
-            (array){(uint8_t *)plan->weights, call->slots * sizeof *plan->weights, CPUMOE_F32};
-    }
-    cm_group_routes(&routed->sorted, ids, plan->tokens, call->slots, call->layer.first_expert,
-                    call->layer.held_experts, false);
-    for (size_t i = 0; i < routed->sorted.route_count; i++) {
-        const uint32_t route = routed->sorted.routes[i], slots = (uint32_t)call->slots;
-        routed->route_weights[i] = ((const float *)row_of(weights, route / slots))[route % slots];
-    }
-    return CPUMOE_OK;
-}
-
-/* The shared expert is one more group, of every token. */
-static cpumoe_status route_to_shared(cpumoe_workspace *workspace, layer_plan *plan,
-                                     cpumoe_error *error)
-{
-    expert_plan *shared = &plan->experts[SHARED];
-    float *weights = shared->route_weights;
-
-    shared->sorted.groups[0] = (expert_group){0, 0, (uint32_t)plan->tokens};
-    shared->sorted.group_count = 1;
-    shared->sorted.route_count = plan->tokens;
-    for (size_t token = 0; token < plan->tokens; token++)
-        shared->sorted.routes[token] = (uint32_t)token;
-    for (size_t token = 0; token < padded_rows(plan->tokens); token++)
-        weights[token] = 1;
-
-    if (is_present(&plan->call->shared_router)) {
-        const array logits = {(uint8_t *)weights, sizeof *weights, CPUMOE_F32};
-        TRY(cm_linear(workspace, &plan->call->shared_router, plan->input, logits, plan->tokens,
-                      error));
-
-        const float_mode callers = enter_float_mode();
-        workspace->context->kernels.rows.score(weights, weights, padded_rows(plan->tokens),
-                                               CPUMOE_SIGMOID, 0);
-        leave_float_mode(callers);
-    }
-    return CPUMOE_OK;
-}
+/* ---- Once the routes are known ---- */
 
 /* The disk then serves all the experts at once, rather than a page fault at a time. */
-static void read_ahead(const expert_plan *routed)
+static void read_ahead(const expert_weights *routed, const sorted_routes *sorted)
 {
-    const matrix *matrices[] = {&routed->weights->gate, &routed->weights->up,
-                                &routed->weights->down};
+    const matrix *matrices[] = {&routed->gate, &routed->up, &routed->down};
+    page_probe probe = cm_open_page_probe();
 
     for (size_t n = 0; n < PLANE_KINDS * COUNT_OF(matrices); n++) {
         const matrix *weights = matrices[n / PLANE_KINDS];
         const cpumoe_plane plane = plane_of(&weights->is, n % PLANE_KINDS);
         const size_t bytes = span_of(plane, weights->extents[n % PLANE_KINDS]);
 
-        for (size_t i = 0; bytes && i < routed->sorted.group_count; i++) {
-            const uint8_t *start = row_address(plane, routed->sorted.groups[i].expert, 0);
-            if (!cm_is_resident(start + bytes / 2))
-                cm_read_ahead(start, bytes);
+        for (size_t expert = 0; bytes && expert < sorted->experts; expert++) {
+            const bool is_routed = sorted->ends[expert] > (expert ? sorted->ends[expert - 1] : 0);
+
+            if (is_routed && !cm_is_mapped(probe, row_address(plane, expert, 0) + bytes / 2))
+                cm_read_ahead(row_address(plane, expert, 0), bytes);
         }
     }
+    cm_close_page_probe(probe);
 }
 
-/* ---- Stages ---- */
-
-static void log_plan(const layer_plan *plan, size_t workers)
+/* The worker that ends a block's pass through gate and up can prepare its activations at once, with
+ * no further job to wait for. That is best unless it would keep the others waiting: here, for more
+ * than about a quarter of a stage. */
+static bool is_worth_sharing_activations(const layer_plan *self)
 {
-    const cpumoe_context *context = plan->workspace->context;
-    const expert_plan *routed = &plan->experts[ROUTED];
-    const matrix *up = &plan->call->experts[ROUTED].up, *down = &plan->call->experts[ROUTED].down;
+    const size_t shared = (self->kinds - 1) * self->tokens;
+    const size_t wave_routes =
+        size_min(cm_wave_routes(&self->plan, 3), divide_up(self->sorted.count + shared, 2));
+    const size_t largest_block =
+        size_min(size_max(self->sorted.most_for_an_expert, shared), cm_wave_routes(&self->plan, 3));
 
-    cm_log(&context->log, CPUMOE_LOG_DEBUG,
-           "layer: %zu tokens on %zu experts, %zu workers; "
-           "pass 1: %s kernel %s, %zu tasks of %zu rows; "
-           "pass 2: %s kernel %s, %zu tasks of %zu rows",
-           plan->tokens, routed->sorted.group_count, workers, up->format->name,
-           cm_rung_name(up->kernel->rung), cm_gate_up_tasks(plan), routed->split.slab_rows,
-           down->format->name, cm_rung_name(down->kernel->rung), cm_down_tasks(plan),
-           plan->down_split.slab_rows);
+    return largest_block > 8 &&
+           largest_block * self->plan.workers * 192 > wave_routes * self->call->hidden;
+}
+
+static void list_passes(layer_plan *self, pipeline *passes)
+{
+    pass *next = passes->passes;
+
+    if (self->ordered_inputs.form_count)
+        add_maker(next++, cm_order_preparing, &self->ordered_inputs, false);
+
+    pass *up = next++, *prepare = is_worth_sharing_activations(self) ? next++ : NULL,
+         *down = next++;
+    for (size_t kind = 0; kind < self->kinds; kind++) {
+        expert_plan *experts = &self->experts[kind];
+
+        add_maker(up, cm_order_multiplying, &experts->up, kind == SHARED);
+        add_maker(down, cm_order_multiplying, &experts->down, kind == SHARED);
+        if (prepare) {
+            add_maker(prepare, cm_order_preparing, &experts->activated, kind == SHARED);
+        } else {
+            experts->up.then = prepare_activated;
+            experts->up.then_subject = &experts->activated;
+        }
+    }
+    passes->pass_count = (size_t)(next - passes->passes);
+    passes->order_sum = self->call->output_per_slot ? NULL : cm_order_summing;
+    passes->sum_subject = &self->sum;
+}
+
+static void plan_experts(void *argument)
+{
+    layer_plan *self = argument;
+    const layer_call *call = self->call;
+    pipeline passes = {0};
+
+    cm_sort_routes(&self->sorted, self->ids, self->tokens, call->layer.first_expert);
+    if (call->layer.read_ahead)
+        read_ahead(&call->experts[ROUTED], &self->sorted);
+    list_passes(self, &passes);
+
+    const size_t most = cm_wave_routes(&self->plan, passes.pass_count + !call->output_per_slot);
+    route_block *end = cm_cut_sorted_routes(self->plan.blocks, &self->sorted, most);
+    if (self->kinds > SHARED) {
+        route_block every_token = block_of_tokens(0, self->tokens);
+
+        every_token.shared = true;
+        end = cm_cut_block(end, every_token, most);
+    }
+    cm_plan_waves(&self->plan, &passes, end, self->routes.prepared, self->routes.added);
+}
+
+/* ---- A slice ---- */
+
+static void find_routes(layer_plan *self)
+{
+    const layer_call *call = self->call;
+    const size_t stride = call->slots * sizeof(float);
+
+    if (is_present(&call->router)) {
+        self->ids = (array){(uint8_t *)self->routes.ids, stride, CPUMOE_F32};
+        self->weights = (array){(uint8_t *)self->routes.weights, stride, CPUMOE_F32};
+    } else {
+        self->ids = rows_from(call->ids, self->first_token);
+        self->weights = rows_from(call->weights, self->first_token);
+    }
+    if (call->layer.weight_inputs)
+        self->experts[ROUTED].up.input_weights = self->weights;
+    else
+        self->sum.weights = self->weights;
+}
+
+static void log_plan(const layer_plan *self)
+{
+    const logger *log = &self->plan.workspace->context->log;
+    const matrix *up = &self->call->experts[ROUTED].up, *down = &self->call->experts[ROUTED].down;
+
+    cm_log(log, CPUMOE_LOG_DEBUG,
+           "layer: %zu tokens, %zu workers, %zu jobs in %zu stages; "
+           "pass 1: %s kernel %s; pass 2: %s kernel %s",
+           self->tokens, self->plan.workers, self->plan.tasks.job_count,
+           self->plan.tasks.stage_count, up->format->name, cm_rung_name(up->kernel->rung),
+           down->format->name, cm_rung_name(down->kernel->rung));
     if (up->kernel->fewest_tokens)
-        cm_log(&context->log, CPUMOE_LOG_DEBUG,
+        cm_log(log, CPUMOE_LOG_DEBUG,
                "layer: experts with under %d tokens don't fill a tile, and take kernel %s",
                up->kernel->fewest_tokens, cm_rung_name(up->few_tokens->rung));
 }
 
-static void run_stages(cpumoe_workspace *workspace, layer_plan *plan)
+static cpumoe_status run_slice(void *argument, size_t first_token, size_t tokens,
+                               cpumoe_error *error)
 {
-    const size_t hidden = plan->call->hidden;
-    size_t rows = 0, activations = 0, positions = 0;
+    layer_plan *self = argument;
+    const layer_call *call = self->call;
+    cpumoe_workspace *workspace = self->plan.workspace;
+    const size_t rows =
+        call->slots * call->experts[ROUTED].up.is.rows + call->experts[SHARED].up.is.rows;
 
-    for (int kind = 0; kind < EXPERT_KINDS && plan->experts[kind].weights; kind++) {
-        const expert_plan *experts = &plan->experts[kind];
-        rows += experts->sorted.group_count * experts->weights->up.is.rows;
-        activations += experts->sorted.route_count * experts->weights->up.is.rows;
-        positions += experts->sorted.route_count;
-    }
+    self->first_token = first_token;
+    self->tokens = tokens;
+    self->output = call->output_per_slot
+                       ? (keyed_array){rows_from(call->output, first_token * call->slots), BY_ROUTE}
+                       : (keyed_array){rows_from(call->output, first_token), BY_TOKEN};
+    self->plan.workers = cm_workers_for(workspace, size_multiply(tokens * rows, call->hidden));
+    TRY(cm_reserve(workspace, CALL_BUFFER, lay_out, self, error));
+    find_routes(self);
 
-    const size_t workers = cm_workers_for(workspace, size_multiply(activations, hidden));
-    for (int kind = 0; kind < EXPERT_KINDS && plan->experts[kind].weights; kind++) {
-        const expert_weights *weights = plan->experts[kind].weights;
-        const size_t most = most_slab_rows(&weights->up, plan->call->tokens);
-        const bool in_pairs = plan->tokens > 1 || weights->interleaved || weights->up.is.transposed;
-
-        plan->experts[kind].split =
-            split_rows(workspace->context, weights->up.is.rows,
-                       slab_size(rows, workers * gate_up_tasks_per_worker(most), in_pairs, most));
-    }
+    cm_begin_schedule(&self->plan.tasks);
+    cm_plan_routing(&self->routes);
+    if (is_present(&call->router))
+        cm_publish_stages(&self->plan.tasks, false);
+    else
+        plan_experts(self);
+    TRY(cm_run_schedule(workspace, &self->plan.tasks, self->plan.workers, error));
     if (is_logged(&workspace->context->log, CPUMOE_LOG_DEBUG))
-        log_plan(plan, workers);
-
-    cm_run_stage(workspace, cm_workers_for(workspace, plan->tokens * hidden * COST_OF_PREPARING),
-                 plan->tokens, cm_prepare_token, plan);
-    if (longest_order(plan->call))
-        cm_run_stage(workspace, cm_workers_for(workspace, positions * hidden * COST_OF_PREPARING),
-                     positions, cm_prepare_ordered, plan);
-    cm_run_stage(workspace, workers, cm_gate_up_tasks(plan), cm_gate_up_task, plan);
-    cm_run_stage(workspace, cm_workers_for(workspace, activations * COST_OF_PREPARING), positions,
-                 cm_prepare_activated, plan);
-    cm_run_stage(workspace, workers, cm_down_tasks(plan), cm_down_task, plan);
+        log_plan(self);
+    return CPUMOE_OK;
 }
 
 cpumoe_status cm_forward(cpumoe_workspace *workspace, const layer_call *call, cpumoe_error *error)
 {
-    const cpumoe_context *context = workspace->context;
-    const size_t most = most_slab_rows(&call->experts[ROUTED].down, call->tokens);
-    const size_t down_rows =
-        slab_size(call->hidden, context->options.threads * down_tasks_per_worker(most),
-                  call->tokens > 1, most);
+    layer_plan self;
 
-    /* No slice is larger than the first, so only the first can run out of memory. */
-    for (size_t done = 0; done < call->tokens;) {
-        layer_plan plan = {.workspace = workspace,
-                           .call = call,
-                           .tokens = slice_tokens(call->tokens - done, call->slots),
-                           .input = rows_from(call->input, done),
-                           .output = rows_from(call->output, done),
-                           .down_split = split_rows(context, call->hidden, down_rows)};
+    self.plan.workspace = workspace;
+    self.call = call;
+    self.kinds = is_present(&call->experts[SHARED].up) ? 2 : 1;
+    for (size_t kind = 0; kind < self.kinds; kind++) {
+        const expert_weights *weights = &call->experts[kind];
+        const size_t experts = kind == ROUTED ? call->layer.held_experts : 1;
 
-        TRY(cm_reserve(workspace, LAYER_BUFFER, lay_out, &plan, error));
-        TRY(find_routes(workspace, &plan, done, error));
-        if (call->layer.read_ahead)
-            read_ahead(&plan.experts[ROUTED]);
-        if (plan.experts[SHARED].weights)
-            TRY(route_to_shared(workspace, &plan, error));
-        run_stages(workspace, &plan);
-        done += plan.tokens;
+        cm_place_once(workspace->context, &weights->gate.is, experts);
+        cm_place_once(workspace->context, &weights->up.is, experts);
+        cm_place_once(workspace->context, &weights->down.is, experts);
     }
+    TRY(cm_run_slices(workspace, call->tokens, slice_tokens(call->tokens, call->slots), run_slice,
+                      &self, error));
+    if (call->output_per_slot)
+        cm_zero_skipped_routes(call->output, call->hidden, call->ids, call->tokens, call->slots,
+                               call->layer.first_expert, call->layer.held_experts);
     return CPUMOE_OK;
 }

@@ -1,8 +1,9 @@
 /* A caller's matrix, checked and bound to a kernel; and products with any range of its rows. */
 #pragma once
 
+#include "base/sizes.h"
 #include "format/planes.h"
-#include "runtime/workspace.h"
+#include "runtime/context.h"
 
 typedef struct {
     cpumoe_matrix is; /* with its defaults filled in; no rows if the matrix is absent */
@@ -10,6 +11,16 @@ typedef struct {
     extent extents[PLANE_KINDS];
     const product_kernel *kernel, *few_tokens;
 } matrix;
+
+static inline bool is_present(const matrix *weights)
+{
+    return weights->is.rows != 0;
+}
+
+static inline const product_kernel *kernel_for(const matrix *weights, size_t tokens)
+{
+    return tokens < weights->kernel->fewest_tokens ? weights->few_tokens : weights->kernel;
+}
 
 cpumoe_status cm_check_expert_count(size_t experts, cpumoe_error *error);
 
@@ -24,7 +35,7 @@ typedef struct {
     size_t expert, first, count;
 } slab;
 
-/* The distance between tokens in a slab's products. */
+/* Work on rows of floats takes whole vectors. */
 static inline size_t padded_rows(size_t rows)
 {
     return round_up(rows, WIDEST_TILE);
@@ -41,9 +52,10 @@ typedef struct {
     size_t count;
 } token_chunk;
 
-/* Writes [tokens][padded_rows(count)] results, scaled and biased, and prefetches `next`. */
+/* Writes padded_rows(count) results for each token, `stride` apart, scaled and biased. Also
+ * prefetches `next`. */
 void cm_multiply(const cpumoe_context *context, slab rows, const token_chunk *tokens,
-                 float *results, slab next, worker *self);
+                 float *results, size_t stride, slab next);
 
 /* Divides tokens into even chunks. */
 static inline size_t chunk_size(size_t tokens)
@@ -66,12 +78,4 @@ static inline size_t most_slab_rows(const matrix *of, size_t tokens)
 static inline size_t slab_unit(const matrix *of)
 {
     return of->is.format == CPUMOE_AWQ ? WIDEST_STRIP : WIDEST_TILE;
-}
-
-/* A slab size that gives about `tasks` slabs from `rows` rows in all. Tiles come `in_pairs` where a
- * kernel takes two at a time, as with several tokens, or where two rows make one output. */
-static inline size_t slab_size(size_t rows, size_t tasks, bool in_pairs, size_t most)
-{
-    const size_t unit = in_pairs ? 2 * WIDEST_TILE : WIDEST_TILE;
-    return size_min(size_max(rows / tasks / unit, 1) * unit, most);
 }

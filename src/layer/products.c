@@ -1,202 +1,175 @@
-/* The plain linear and the product with selected experts.
- *
- * A task is one chunk of tokens times one slab. Each worker prepares a chunk's inputs for itself,
- * and keeps them while its tasks stay on that chunk: so they are in its cache, and no stage of
- * preparation has to end first. */
+/* The plain linear layers, and the product with selected experts. Each has two passes: prepare a
+ * block's inputs, and multiply them by every matrix. */
 #include "layer/products.h"
 
 #include "base/error.h"
 #include "base/float_mode.h"
 #include "dispatch/ladder.h"
-#include "layer/groups.h"
-
-#include <string.h>
-
-enum { TASKS_PER_WORKER = 2 };
+#include "layer/multiply.h"
 
 typedef struct {
-    token_chunk tokens;
-    bool finite[MOST_TOKENS];
-    _Alignas(CACHE_LINE) float results[MOST_TOKENS * USUAL_ROWS]; /* or fewer tokens of more rows */
-} chunk_state;
-
-typedef struct {
-    const cpumoe_workspace *workspace;
+    size_t count;
     const matrix *weights;
-    array input, output;
-    size_t output_rows;
-    size_t outputs_per_input;
-    size_t experts; /* zero for a plain linear, which needs no grouping */
+    const array *outputs;
+    array input;
 
-    grouping sorted;
-    size_t chunks, chunk_size, slabs, slab_size;
-    scratch states, prepared, widened, ordered;
+    size_t experts; /* zero for linear layers, which have no ids */
+    array ids;
+    size_t slots;
+    bool input_per_slot;
+} product_call;
+
+typedef struct {
+    call_plan plan;
+    const product_call *call;
+    size_t first_token, tokens; /* of the slice */
+    sorted_routes sorted;
+    input_set inputs;
+    multiplication products[MOST_MATRICES];
 } product_plan;
-
-/* Whether the kernel can read the caller's rows where they lie. */
-static bool reads_in_place(const product_plan *plan)
-{
-    const input_kind kind = plan->weights->kernel->layout.kind;
-    const cpumoe_format format = plan->input.format;
-
-    return plan->weights->is.columns % FLOAT_PADDING == 0 && !plan->weights->is.column_order &&
-           ((kind == INPUT_F32 && format == CPUMOE_F32) ||
-            (kind == INPUT_BF16 && format == CPUMOE_BF16));
-}
 
 static void lay_out(void *argument, carver *from)
 {
-    product_plan *plan = argument;
-    const size_t columns = plan->weights->is.columns, routes = plan->output_rows;
-    const size_t copies = reads_in_place(plan) ? 0 : size_min(routes, MOST_TOKENS);
+    product_plan *self = argument;
+    const product_call *call = self->call;
+    const size_t routes = self->tokens * call->slots, first_route = self->first_token * call->slots;
 
-    if (plan->experts)
-        cm_carve_grouping(&plan->sorted, from, routes,
-                          size_min(routes, plan->experts) + routes / MOST_TOKENS, plan->experts);
-    plan->states = carve_scratch(from, plan->workspace, sizeof(chunk_state));
-    plan->prepared = carve_scratch(from, plan->workspace,
-                                   copies * input_bytes(plan->weights->kernel->layout, columns));
-    plan->widened = carve_scratch(from, plan->workspace, copies ? columns * sizeof(float) : 0);
-    plan->ordered = carve_scratch(from, plan->workspace,
-                                  plan->weights->is.column_order ? columns * sizeof(float) : 0);
+    self->inputs = (input_set){
+        .context = self->plan.workspace->context,
+        .source = {rows_from(call->input, call->input_per_slot ? first_route : self->first_token),
+                   call->input_per_slot ? BY_ROUTE : BY_TOKEN},
+        .length = call->weights[0].is.columns,
+        .key = BY_RING,
+        .rows = size_min(routes, RING_ROWS)};
+    for (size_t i = 0; i < call->count; i++)
+        self->products[i] = (multiplication){
+            .plan = &self->plan,
+            .weights = &call->weights[i],
+            .input = cm_add_reader(&self->inputs, from, &call->weights[i], SPOIL_CODES),
+            .output = {rows_from(call->outputs[i], first_route), BY_ROUTE}};
+    cm_carve_spare_rows(&self->inputs, from, self->plan.workers);
+    if (call->experts)
+        self->sorted = cm_carve_sorted_routes(from, self->tokens, call->slots, call->experts);
+    cm_carve_plan(&self->plan, from,
+                  (plan_bounds){.routes = routes,
+                                .experts = size_max(call->experts, 1),
+                                .least_cut = MOST_TOKENS,
+                                .jobs_for_a_block = 1 + call->count,
+                                .passes = 2});
 }
 
-typedef struct {
-    size_t expert, first, count;
-} chunk;
-
-static chunk chunk_at(const product_plan *plan, size_t index)
+/* Returns the end of the blocks. */
+static route_block *cut_blocks(product_plan *self, size_t rows)
 {
-    if (plan->experts) {
-        const expert_group group = plan->sorted.groups[index];
-        return (chunk){group.expert, group.first, group.count};
-    }
-    const size_t first = index * plan->chunk_size;
-    return (chunk){0, first, size_min(plan->chunk_size, plan->output_rows - first)};
+    const product_call *call = self->call;
+    const size_t most = cm_linear_block_tokens(&self->plan, rows, self->tokens * call->slots);
+
+    if (!call->experts)
+        return cm_cut_block(self->plan.blocks, block_of_tokens(0, self->tokens), most);
+    cm_sort_routes(&self->sorted, rows_from(call->ids, self->first_token), self->tokens, 0);
+    return cm_cut_sorted_routes(self->plan.blocks, &self->sorted, most);
 }
 
-static size_t output_row(const product_plan *plan, size_t position)
+static cpumoe_status multiply_slice(void *argument, size_t first_token, size_t tokens,
+                                    cpumoe_error *error)
 {
-    return plan->experts ? plan->sorted.routes[position] : position;
-}
+    product_plan *self = argument;
+    const product_call *call = self->call;
+    const matrix *first = call->weights;
+    cpumoe_workspace *workspace = self->plan.workspace;
+    pipeline passes = {0};
+    size_t rows = 0;
 
-static slab slab_of_task(const product_plan *plan, size_t task)
-{
-    const size_t first = task % plan->slabs * plan->slab_size;
-    return (slab){plan->weights, chunk_at(plan, task / plan->slabs).expert, first,
-                  size_min(plan->slab_size, plan->weights->is.rows - first)};
-}
+    for (size_t i = 0; i < call->count; i++)
+        rows += call->weights[i].is.rows;
+    self->first_token = first_token;
+    self->tokens = tokens;
+    self->plan.workers =
+        cm_workers_for(workspace, size_multiply(tokens * call->slots, rows * first->is.columns));
+    TRY(cm_reserve(workspace, CALL_BUFFER, lay_out, self, error));
 
-static void prepare_chunk(const product_plan *plan, chunk tokens, chunk_state *state, worker *self)
-{
-    const cpumoe_context *context = plan->workspace->context;
-    const input_layout layout = plan->weights->kernel->layout;
-    const size_t columns = plan->weights->is.columns;
-
-    state->tokens.count = tokens.count;
-    state->tokens.factors = NULL;
-    for (size_t t = 0; t < tokens.count; t++) {
-        const size_t row = output_row(plan, tokens.first + t) / plan->outputs_per_input;
-
-        state->finite[t] = true;
-        if (reads_in_place(plan)) {
-            state->tokens.inputs[t] = row_of(plan->input, row);
-            continue;
-        }
-        uint8_t *prepared =
-            (uint8_t *)scratch_of(plan->prepared, self) + t * input_bytes(layout, columns);
-        float *spare =
-            layout.kind == INPUT_F32 ? (float *)prepared : scratch_of(plan->widened, self);
-        const float *values = cm_read_row(context, plan->input, row, columns, spare);
-        /* Floats carry an infinity or a NaN into the result by themselves. Codes lose it. */
-        if (layout.kind >= INPUT_F16)
-            state->finite[t] = context->kernels.rows.all_finite(values, columns);
-        values =
-            cm_order_inputs(plan->weights, tokens.expert, values, scratch_of(plan->ordered, self));
-        context->kernels.quantize.prepare(prepared, values, columns, layout);
-        state->tokens.inputs[t] = prepared;
-    }
-}
-
-static void product_task(const void *argument, size_t task, worker *self)
-{
-    const product_plan *plan = argument;
-    const cpumoe_context *context = plan->workspace->context;
-    const chunk tokens = chunk_at(plan, task / plan->slabs);
-    const slab rows = slab_of_task(plan, task);
-    chunk_state *state = scratch_of(plan->states, self);
-
-    if (self->note != task / plan->slabs)
-        prepare_chunk(plan, tokens, state, self);
-    self->note = task / plan->slabs;
-
-    cm_multiply(context, rows, &state->tokens, state->results,
-                slab_of_task(plan, size_min(task + 1, plan->chunks * plan->slabs - 1)), self);
-    for (size_t t = 0; t < tokens.count; t++)
-        cm_write_row(context, plan->output, output_row(plan, tokens.first + t), rows.first,
-                     state->finite[t] ? state->results + t * padded_rows(rows.count) : NULL,
-                     rows.count);
-}
-
-static void run_products(cpumoe_workspace *workspace, product_plan *plan)
-{
-    const cpumoe_matrix *is = &plan->weights->is;
-    const size_t workers =
-        cm_workers_for(workspace, size_multiply(plan->output_rows, is->rows * is->columns));
-
-    plan->slab_size =
-        slab_size(plan->chunks * is->rows, workers == 1 ? 1 : workers * TASKS_PER_WORKER,
-                  !is_float_format(is->format) && plan->output_rows > 1,
-                  most_slab_rows(plan->weights, plan->output_rows));
-    plan->slabs = divide_up(is->rows, plan->slab_size);
+    route_block *end = cut_blocks(self, rows);
+    if (end == self->plan.blocks)
+        return CPUMOE_OK;
+    if (cm_needs_preparing(&self->inputs))
+        add_maker(&passes.passes[passes.pass_count++], cm_order_preparing, &self->inputs, false);
+    for (size_t i = 0; i < call->count; i++)
+        add_maker(&passes.passes[passes.pass_count], cm_order_multiplying, &self->products[i],
+                  false);
+    passes.pass_count++;
+    cm_begin_schedule(&self->plan.tasks);
+    cm_plan_waves(&self->plan, &passes, end, (job_range){0}, (job_range){0});
     cm_log(&workspace->context->log, CPUMOE_LOG_DEBUG,
-           "product: %zu x %zu %s with %zu rows, kernel %s, %zu worker%s", is->rows, is->columns,
-           plan->weights->format->name, plan->output_rows,
-           cm_rung_name(plan->weights->kernel->rung), workers, workers == 1 ? "" : "s");
-    cm_run_stage(workspace, workers, plan->chunks * plan->slabs, product_task, plan);
+           "product: %zu x %zu %s with %zu rows, kernel %s, %zu worker%s", rows, first->is.columns,
+           first->format->name, tokens * call->slots, cm_rung_name(first->kernel->rung),
+           self->plan.workers, self->plan.workers == 1 ? "" : "s");
+    return cm_run_schedule(workspace, &self->plan.tasks, self->plan.workers, error);
+}
+
+static cpumoe_status multiply(cpumoe_workspace *workspace, const product_call *call, size_t tokens,
+                              cpumoe_error *error)
+{
+    product_plan self;
+
+    self.plan.workspace = workspace;
+    self.call = call;
+    for (size_t i = 0; i < call->count; i++)
+        cm_place_once(workspace->context, &call->weights[i].is, size_max(call->experts, 1));
+    return cm_run_slices(workspace, tokens, slice_tokens(tokens, call->slots), multiply_slice,
+                         &self, error);
 }
 
 cpumoe_status cm_linear(cpumoe_workspace *workspace, const matrix *weights, array input,
                         array output, size_t tokens, cpumoe_error *error)
 {
-    product_plan plan = {.workspace = workspace,
-                         .weights = weights,
-                         .input = input,
-                         .output = output,
-                         .output_rows = tokens,
-                         .outputs_per_input = 1,
-                         .chunk_size = chunk_size(tokens)};
+    return multiply(workspace, &(product_call){1, weights, &output, input, .slots = 1}, tokens,
+                    error);
+}
 
-    if (!tokens)
-        return CPUMOE_OK;
-    TRY(cm_reserve(workspace, PRODUCT_BUFFER, lay_out, &plan, error));
-    plan.chunks = divide_up(tokens, plan.chunk_size);
-    run_products(workspace, &plan);
-    return CPUMOE_OK;
+static bool have_one_input(const cpumoe_batch *a, const cpumoe_batch *b)
+{
+    return a->tokens == b->tokens && a->input == b->input && a->input_stride == b->input_stride &&
+           a->input_format == b->input_format;
+}
+
+cpumoe_status cpumoe_linears(cpumoe_workspace *workspace, size_t count,
+                             const cpumoe_matrix *const *matrices,
+                             const cpumoe_batch *const *batches, cpumoe_error *error)
+{
+    matrix bound[MOST_MATRICES];
+    array outputs[MOST_MATRICES];
+    product_call call = {count, bound, outputs, .slots = 1};
+    cpumoe_batch first, batch;
+
+    TRY(cm_begin_call(workspace, error));
+    if (count < 1 || count > MOST_MATRICES)
+        return FAIL(error, CPUMOE_BAD_ARGUMENT, "count is %zu; expected 1 to %d", count,
+                    MOST_MATRICES);
+    if (!matrices || !batches)
+        return FAIL(error, CPUMOE_BAD_ARGUMENT, "%s is NULL", matrices ? "batches" : "matrices");
+    for (size_t i = 0; i < count; i++) {
+        TRY(cm_bind_matrix(&bound[i], workspace->context, matrices[i], "matrix", 1, false, error));
+        TRY(cm_read_batch(&batch, batches[i], error));
+        if (i == 0) {
+            first = batch;
+            TRY(cm_bind_input(&call.input, &batch, batch.tokens, bound[0].is.columns, error));
+        }
+        if (bound[i].is.columns != bound[0].is.columns)
+            return FAIL(error, CPUMOE_BAD_ARGUMENT,
+                        "matrix %zu has rows of %zu; expected %zu, as in the first", i,
+                        bound[i].is.columns, bound[0].is.columns);
+        if (!have_one_input(&batch, &first))
+            return FAIL(error, CPUMOE_BAD_ARGUMENT,
+                        "batch %zu differs from the first in its tokens or its input", i);
+        TRY(cm_bind_output(&outputs[i], &batch, batch.tokens, bound[i].is.rows, error));
+    }
+    return multiply(workspace, &call, first.tokens, error);
 }
 
 cpumoe_status cpumoe_linear(cpumoe_workspace *workspace, const cpumoe_matrix *weights,
-                            const cpumoe_batch *given, cpumoe_error *error)
+                            const cpumoe_batch *batch, cpumoe_error *error)
 {
-    cpumoe_batch batch;
-    matrix bound;
-    array input, output;
-
-    TRY(cm_begin_call(workspace, error));
-    TRY(cm_bind_matrix(&bound, workspace->context, weights, "matrix", 1, false, error));
-    TRY(cm_read_descriptor(&batch, sizeof batch, given, "batch", error));
-    TRY(cm_bind_input(&input, &batch, batch.tokens, bound.is.columns, error));
-    TRY(cm_bind_output(&output, &batch, batch.tokens, bound.is.rows, error));
-    return cm_linear(workspace, &bound, input, output, batch.tokens, error);
-}
-
-static void zero_skipped_slots(const product_plan *plan, array ids, size_t tokens, size_t slots)
-{
-    for (size_t token = 0; token < tokens; token++)
-        for (size_t slot = 0; slot < slots; slot++)
-            if (((const int32_t *)row_of(ids, token))[slot] == -1)
-                memset(row_of(plan->output, token * slots + slot), 0,
-                       plan->weights->is.rows * float_bytes(plan->output.format));
+    return cpumoe_linears(workspace, 1, &weights, &batch, error);
 }
 
 cpumoe_status cpumoe_expert_product(cpumoe_workspace *workspace, const cpumoe_matrix *weights,
@@ -205,34 +178,22 @@ cpumoe_status cpumoe_expert_product(cpumoe_workspace *workspace, const cpumoe_ma
 {
     cpumoe_batch batch;
     matrix bound;
-    array ids, input, output;
+    array output;
+    product_call call = {1, &bound, &output, .experts = experts, .input_per_slot = input_per_slot};
 
     TRY(cm_begin_call(workspace, error));
     TRY(cm_check_expert_count(experts, error));
     TRY(cm_bind_matrix(&bound, workspace->context, weights, "matrix", experts, false, error));
-    TRY(cm_read_descriptor(&batch, sizeof batch, given, "batch", error));
-    TRY(cm_bind_ids(&ids, &batch, experts, error));
+    TRY(cm_read_batch(&batch, given, error));
+    TRY(cm_bind_ids(&call.ids, &batch, experts, error));
+    call.slots = batch.slots;
 
-    const size_t slots = batch.slots, inputs_per_token = input_per_slot ? slots : 1;
-    TRY(cm_bind_input(&input, &batch, batch.tokens * inputs_per_token, bound.is.columns, error));
-    TRY(cm_bind_output(&output, &batch, batch.tokens * slots, bound.is.rows, error));
-
-    for (size_t done = 0, tokens; done < batch.tokens; done += tokens) {
-        tokens = slice_tokens(batch.tokens - done, slots);
-        product_plan plan = {.workspace = workspace,
-                             .weights = &bound,
-                             .input = rows_from(input, done * inputs_per_token),
-                             .output = rows_from(output, done * slots),
-                             .output_rows = tokens * slots,
-                             .outputs_per_input = slots / inputs_per_token,
-                             .experts = experts};
-
-        TRY(cm_reserve(workspace, PRODUCT_BUFFER, lay_out, &plan, error));
-        cm_group_routes(&plan.sorted, rows_from(ids, done), tokens, slots, 0, experts, true);
-        plan.chunks = plan.sorted.group_count;
-        run_products(workspace, &plan);
-        zero_skipped_slots(&plan, rows_from(ids, done), tokens, slots);
-    }
+    const size_t routes = batch.tokens * batch.slots;
+    TRY(cm_bind_input(&call.input, &batch, input_per_slot ? routes : batch.tokens, bound.is.columns,
+                      error));
+    TRY(cm_bind_output(&output, &batch, routes, bound.is.rows, error));
+    TRY(multiply(workspace, &call, batch.tokens, error));
+    cm_zero_skipped_routes(output, bound.is.rows, call.ids, batch.tokens, batch.slots, 0, experts);
     return CPUMOE_OK;
 }
 

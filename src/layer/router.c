@@ -1,8 +1,6 @@
 #include "layer/router.h"
 
 #include "base/error.h"
-#include "layer/groups.h"
-#include "layer/products.h"
 #include "layer/ranking.h"
 
 cpumoe_status cm_bind_router(matrix *bound, const cpumoe_context *context,
@@ -19,49 +17,188 @@ cpumoe_status cm_bind_router(matrix *bound, const cpumoe_context *context,
     return cm_check_ranking(layer, error);
 }
 
+/* ---- The jobs ---- */
+
+static multiplication carve_logits(routing *self, carver *from, const matrix *router)
+{
+    const size_t stride = router->is.rows * sizeof(float);
+
+    return (multiplication){
+        .plan = self->plan,
+        .weights = router,
+        .input = cm_add_reader(self->inputs, from, router, SPOIL_CODES),
+        .output = {{carve(from, self->inputs->rows, stride), stride, CPUMOE_F32}, BY_TOKEN}};
+}
+
+plan_bounds cm_carve_routing(routing *self, carver *from)
+{
+    const size_t tokens = self->inputs->rows, blocks = divide_up(tokens, MOST_TOKENS);
+
+    self->blocks = carve(from, blocks, sizeof *self->blocks);
+    if (is_present(self->shared_router))
+        self->shared_logits = carve_logits(self, from, self->shared_router);
+    if (is_present(self->router)) {
+        self->logits = carve_logits(self, from, self->router);
+        self->ranking =
+            carve_scratch(from, self->plan->workers, cm_ranking_scratch_bytes(self->layer));
+        if (!self->ids) {
+            self->ids = carve(from, tokens * self->layer->top_k, sizeof *self->ids);
+            self->weights = carve(from, tokens * self->layer->top_k, sizeof *self->weights);
+        }
+    }
+    return (plan_bounds){.other_jobs = 2 * blocks + 2, .other_stages = 3};
+}
+
+static void run_choosing(task now, task next, const worker *self)
+{
+    const routing *how = now.of->is.subject;
+    const size_t top_k = how->layer->top_k;
+
+    (void)next;
+    for (size_t token = now.first; token < now.first + now.count; token++)
+        cm_choose_experts(&how->plan->workspace->context->kernels.rows, how->layer,
+                          row_of(how->logits.output.rows, token), scratch_of(how->ranking, self),
+                          how->ids + token * top_k, how->weights + token * top_k);
+}
+
+static void finish_choosing(const job *done, const worker *self)
+{
+    const routing *how = done->is.subject;
+
+    (void)self;
+    if (how->then)
+        how->then(how->then_subject);
+}
+
+static void add_preparing(routing *self)
+{
+    const job_order order = cm_order_preparing(self->inputs, &self->all_tokens);
+
+    if (cm_needs_preparing(self->inputs))
+        cm_add_job(&self->plan->tasks, &order);
+    self->prepared = cm_end_stage(&self->plan->tasks);
+}
+
+static void add_logits(routing *self, multiplication *how)
+{
+    const route_block *block = self->blocks;
+
+    for (size_t done = 0; how->weights && done < self->inputs->rows; done += block++->count) {
+        job_order order = cm_order_multiplying(how, block);
+
+        order.needs[0] = how->input->in_place ? (job_range){0} : self->prepared;
+        cm_add_job(&self->plan->tasks, &order);
+    }
+}
+
+static bool needs_prepared_inputs(const multiplication *how)
+{
+    return how->weights && !how->input->in_place;
+}
+
+void cm_plan_routing(routing *self)
+{
+    static const job_type choosing = {.run = run_choosing, .finish = finish_choosing};
+    const size_t tokens = self->inputs->rows, cost_of_an_expert = 512;
+    /* Everything waits for the routes, so where they can, the routers go first. */
+    const bool prepares_first =
+        needs_prepared_inputs(&self->logits) || needs_prepared_inputs(&self->shared_logits);
+    schedule *tasks = &self->plan->tasks;
+
+    self->all_tokens = block_of_tokens(0, tokens);
+    cm_cut_block(self->blocks, self->all_tokens,
+                 cm_linear_block_tokens(self->plan, self->router->is.rows, tokens));
+    if (prepares_first)
+        add_preparing(self);
+    add_logits(self, &self->logits);
+    add_logits(self, &self->shared_logits);
+
+    const job_range logits = cm_end_stage(tasks);
+    if (!prepares_first)
+        add_preparing(self);
+    self->added = (job_range){0, (uint32_t)tasks->job_count};
+    if (is_present(self->router)) {
+        cm_add_job(tasks, &(job_order){.type = &choosing,
+                                       .subject = self,
+                                       .items = (uint32_t)tokens,
+                                       .unit = 1,
+                                       .most = (uint32_t)tokens,
+                                       .item_cost = self->layer->experts * cost_of_an_expert,
+                                       .needs = {logits}});
+        cm_end_stage(tasks);
+    }
+}
+
+/* ---- The router alone ---- */
+
 typedef struct {
-    const cpumoe_workspace *workspace;
+    call_plan plan;
     const cpumoe_layer *layer;
-    size_t tokens;
+    const matrix *router;
+    array input;
     int32_t *ids;
     float *weights;
-    array logits;
-    scratch ranking;
-} route_plan;
+
+    size_t first_token, tokens; /* of the slice */
+    input_set inputs;
+    routing routes;
+} route_call;
 
 static void lay_out(void *argument, carver *from)
 {
-    route_plan *plan = argument;
-    const cpumoe_layer *layer = plan->layer;
-    const size_t stride = padded_rows(layer->experts) * sizeof(float);
+    static const matrix absent;
+    route_call *call = argument;
+    const size_t first_route = call->first_token * call->layer->top_k;
 
-    plan->logits = (array){carve(from, plan->tokens, stride), stride, CPUMOE_F32};
-    plan->ranking = carve_scratch(from, plan->workspace, cm_ranking_scratch_bytes(layer));
+    call->inputs = (input_set){.context = call->plan.workspace->context,
+                               .source = {rows_from(call->input, call->first_token), BY_TOKEN},
+                               .length = call->router->is.columns,
+                               .key = BY_TOKEN,
+                               .rows = call->tokens};
+    call->routes = (routing){.plan = &call->plan,
+                             .layer = call->layer,
+                             .router = call->router,
+                             .shared_router = &absent,
+                             .inputs = &call->inputs,
+                             .ids = call->ids + first_route,
+                             .weights = call->weights + first_route};
+
+    const plan_bounds bounds = cm_carve_routing(&call->routes, from);
+    cm_carve_spare_rows(&call->inputs, from, call->plan.workers);
+    cm_carve_schedule(&call->plan.tasks, from, call->plan.workspace, call->plan.workers,
+                      bounds.other_jobs, bounds.other_stages);
 }
 
-static void route_token(const void *argument, size_t token, worker *self)
+static cpumoe_status route_slice(void *argument, size_t first_token, size_t tokens,
+                                 cpumoe_error *error)
 {
-    const route_plan *plan = argument;
-    const size_t first = token * plan->layer->top_k;
+    route_call *call = argument;
+    cpumoe_workspace *workspace = call->plan.workspace;
 
-    cm_choose_experts(&plan->workspace->context->kernels.rows, plan->layer,
-                      row_of(plan->logits, token), scratch_of(plan->ranking, self),
-                      plan->ids + first, plan->weights + first);
+    call->first_token = first_token;
+    call->tokens = tokens;
+    call->plan.workers = cm_workers_for(
+        workspace, size_multiply(tokens, call->router->is.rows * call->router->is.columns));
+    TRY(cm_reserve(workspace, CALL_BUFFER, lay_out, call, error));
+    cm_begin_schedule(&call->plan.tasks);
+    cm_plan_routing(&call->routes);
+    cm_publish_stages(&call->plan.tasks, true);
+    return cm_run_schedule(workspace, &call->plan.tasks, call->plan.workers, error);
 }
 
 cpumoe_status cm_route(cpumoe_workspace *workspace, const cpumoe_layer *layer, const matrix *router,
                        array input, size_t tokens, int32_t *ids, float *weights,
                        cpumoe_error *error)
 {
-    const size_t cost_of_an_expert = 32;
-    route_plan plan = {
-        .workspace = workspace, .layer = layer, .tokens = tokens, .ids = ids, .weights = weights};
+    route_call call = {.plan.workspace = workspace,
+                       .layer = layer,
+                       .router = router,
+                       .input = input,
+                       .ids = ids,
+                       .weights = weights};
 
-    TRY(cm_reserve(workspace, ROUTER_BUFFER, lay_out, &plan, error));
-    TRY(cm_linear(workspace, router, input, plan.logits, tokens, error));
-    cm_run_stage(workspace, cm_workers_for(workspace, tokens * layer->experts * cost_of_an_expert),
-                 tokens, route_token, &plan);
-    return CPUMOE_OK;
+    return cm_run_slices(workspace, tokens, slice_tokens(tokens, layer->top_k), route_slice, &call,
+                         error);
 }
 
 cpumoe_status cpumoe_route(cpumoe_workspace *workspace, const cpumoe_layer *given_layer,
@@ -75,18 +212,12 @@ cpumoe_status cpumoe_route(cpumoe_workspace *workspace, const cpumoe_layer *give
 
     TRY(cm_begin_call(workspace, error));
     TRY(cm_read_descriptor(&layer, sizeof layer, given_layer, "layer", error));
-    TRY(cm_read_descriptor(&batch, sizeof batch, given_batch, "batch", error));
+    TRY(cm_read_batch(&batch, given_batch, error));
     TRY(cm_check_expert_count(layer.experts, error));
     TRY(cm_bind_router(&router, workspace->context, &layer, error));
     TRY(cm_bind_input(&input, &batch, batch.tokens, router.is.columns, error));
     TRY(cm_bind_array(&checked, ids, 0, CPUMOE_F32, batch.tokens, layer.top_k, "ids", error));
     TRY(cm_bind_array(&checked, weights, 0, CPUMOE_F32, batch.tokens, layer.top_k, "weights",
                       error));
-
-    for (size_t done = 0, tokens; done < batch.tokens; done += tokens) {
-        tokens = slice_tokens(batch.tokens - done, layer.top_k);
-        TRY(cm_route(workspace, &layer, &router, rows_from(input, done), tokens,
-                     ids + done * layer.top_k, weights + done * layer.top_k, error));
-    }
-    return CPUMOE_OK;
+    return cm_route(workspace, &layer, &router, input, batch.tokens, ids, weights, error);
 }

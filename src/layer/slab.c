@@ -110,10 +110,10 @@ static void multiply_last_rows(const product_kernel *kernel, slab rows, slab nex
 }
 
 static void scale_and_bias(const row_kernels *kernels, slab rows, const token_chunk *tokens,
-                           float *results)
+                           float *results, size_t stride)
 {
     const cpumoe_matrix *is = &rows.of->is;
-    const size_t stride = padded_rows(rows.count);
+    const size_t padded = padded_rows(rows.count);
     const float scale = is->scale ? is->scale[rows.expert] : 1;
     float bias[MOST_ROWS];
 
@@ -121,31 +121,29 @@ static void scale_and_bias(const row_kernels *kernels, slab rows, const token_ch
         const uint8_t *experts = (const uint8_t *)is->bias + rows.expert * is->bias_stride;
         kernels->widen(bias, experts + rows.first * float_bytes(is->bias_format), is->bias_format,
                        rows.count);
-        memset(bias + rows.count, 0, (stride - rows.count) * sizeof(float));
+        memset(bias + rows.count, 0, (padded - rows.count) * sizeof(float));
     }
     for (size_t t = 0; t < tokens->count; t++)
         kernels->scale_and_shift(results + t * stride,
                                  tokens->factors ? scale * tokens->factors[t] : scale,
-                                 is->bias ? bias : NULL, stride);
+                                 is->bias ? bias : NULL, padded);
 }
 
 void cm_multiply(const cpumoe_context *context, slab rows, const token_chunk *tokens,
-                 float *results, slab next, worker *self)
+                 float *results, size_t stride, slab next)
 {
     const matrix *weights = rows.of;
-    const product_kernel *kernel =
-        tokens->count < weights->kernel->fewest_tokens ? weights->few_tokens : weights->kernel;
+    const product_kernel *kernel = kernel_for(weights, tokens->count);
+    const size_t padding = padded_rows(rows.count) - rows.count;
     const size_t whole = rows.count & -(size_t)kernel->tile_rows;
     product job = {.columns = weights->is.columns,
                    .inputs = tokens->inputs,
                    .tokens = tokens->count,
                    .output = results,
-                   .output_stride = padded_rows(rows.count)};
+                   .output_stride = stride};
 
-    self->rungs |= 1U << kernel->rung;
-    for (size_t t = 0; rows.count < job.output_stride && t < job.tokens; t++)
-        memset(results + t * job.output_stride + rows.count, 0,
-               (job.output_stride - rows.count) * sizeof(float));
+    for (size_t t = 0; padding && t < job.tokens; t++)
+        memset(results + t * stride + rows.count, 0, padding * sizeof(float));
     if (whole)
         run_kernel(kernel, (slab){weights, rows.expert, rows.first, whole}, false, next, job);
     if (whole < rows.count) {
@@ -155,5 +153,5 @@ void cm_multiply(const cpumoe_context *context, slab rows, const token_chunk *to
                            next, job);
     }
     if (weights->is.scale || weights->is.bias || tokens->factors)
-        scale_and_bias(&context->kernels.rows, rows, tokens, results);
+        scale_and_bias(&context->kernels.rows, rows, tokens, results, stride);
 }

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/sizes.h"
 #include "format/planes.h"
+#include "os/numa.h"
 
 #include <string.h>
 
@@ -23,33 +24,16 @@ static cpumoe_status copy_to_huge_pages(cpumoe_model *model, cpumoe_matrix *weig
     return CPUMOE_OK;
 }
 
-/* Returns 0 or an errno. A transposed matrix stays, as each of its pages has every node's rows. */
-static int spread_over_nodes(const cpumoe_matrix *weights, size_t experts, const topology *machine)
-{
-    const size_t each = rows_per_node(weights->rows, machine->node_count);
-    const cpumoe_plane codes = plane_of(weights, CODES);
-    extent share = plane_extent(weights, CODES);
-    int problem = 0;
-
-    for (size_t expert = 0; expert < experts && !weights->transposed; expert++) {
-        for (size_t node = 0; !problem && node * each < weights->rows; node++) {
-            share.rows = size_min(each, weights->rows - node * each);
-            problem = cm_move_to_node(row_address(codes, expert, node * each),
-                                      span_of(codes, share), machine->nodes[node].id);
-        }
-    }
-    return problem;
-}
-
 cpumoe_status cm_place_experts(cpumoe_model *model, const topology *machine, cpumoe_error *error)
 {
-    const bool larger_than_memory = model->info.file_bytes > cm_physical_memory();
+    const bool larger_than_memory = model->info.file_bytes > cm_memory_limit();
     const bool spread = model->options.numa && machine->node_count > 1;
-    int problem = 0;
+    bool refused = false;
 
     if (larger_than_memory)
         cm_log(&model->log, CPUMOE_LOG_INFO,
-               "the model is larger than memory, so routed experts are read ahead");
+               "the model is larger than the memory that it may use, so routed experts are read "
+               "ahead");
     for (size_t i = 0; i < model->info.layers; i++) {
         cpumoe_layer *layer = &model->layers[i].layer;
         const cpumoe_matrix *matrices[] = {layer->gate, layer->up, layer->down};
@@ -59,15 +43,12 @@ cpumoe_status cm_place_experts(cpumoe_model *model, const topology *machine, cpu
             if (matrices[m] && model->options.huge_pages)
                 TRY(copy_to_huge_pages(model, (cpumoe_matrix *)matrices[m], layer->held_experts,
                                        error));
-            if (matrices[m] && spread && !problem)
-                problem = spread_over_nodes(matrices[m], layer->held_experts, machine);
+            if (matrices[m] && spread && !refused)
+                refused =
+                    !cm_spread_over_nodes(matrices[m], layer->held_experts, machine, &model->log);
         }
     }
-    if (problem)
-        cm_log(&model->log, CPUMOE_LOG_WARNING,
-               "mbind was refused (%s), so the experts stay on the NUMA nodes where they are",
-               strerror(problem));
-    else if (model->options.numa)
+    if (model->options.numa && !refused)
         cm_log(&model->log, CPUMOE_LOG_INFO, "the experts' rows lie on %zu NUMA node%s",
                size_max(machine->node_count, 1), spread ? "s" : "");
     return CPUMOE_OK;

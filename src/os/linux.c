@@ -92,15 +92,35 @@ size_t cm_physical_memory(void)
     return pages > 0 ? (size_t)pages * page_size() : SIZE_MAX;
 }
 
+size_t cm_memory_limit(void)
+{
+    return size_min(cm_physical_memory(), cm_read_memory_limit(""));
+}
+
 static uint8_t *page_of(const void *address)
 {
     return (uint8_t *)address - (uintptr_t)address % page_size();
 }
 
-bool cm_is_resident(const void *address)
+/* mincore won't do: for a file that the user doesn't own, it calls every page resident. */
+page_probe cm_open_page_probe(void)
 {
-    unsigned char state;
-    return mincore(page_of(address), 1, &state) != 0 || state & 1;
+    return open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+}
+
+bool cm_is_mapped(page_probe probe, const void *address)
+{
+    enum { PRESENT_BIT = 63 };
+    uint64_t entry;
+    const off_t place = (off_t)((uintptr_t)address / page_size() * sizeof entry);
+
+    return pread(probe, &entry, sizeof entry, place) == sizeof entry && entry >> PRESENT_BIT;
+}
+
+void cm_close_page_probe(page_probe probe)
+{
+    if (probe >= 0)
+        close(probe);
 }
 
 void cm_read_ahead(const void *address, size_t size)
@@ -144,6 +164,18 @@ int cm_request_amx(void)
 #endif
 }
 
+enum { FUTEX_WAIT_PRIVATE = 128, FUTEX_WAKE_PRIVATE = 129 };
+
+void cm_sleep_while(atomic_uint *word, unsigned value)
+{
+    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, NULL);
+}
+
+void cm_wake_all(atomic_uint *word)
+{
+    syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT32_MAX);
+}
+
 static atomic_uint forks;
 
 static void count_fork(void)
@@ -170,7 +202,11 @@ void cm_detect_topology(topology *machine)
     if (sched_getaffinity(0, sizeof allowed, (cpu_set_t *)&allowed) != 0)
         for (long cpu = 0; cpu < sysconf(_SC_NPROCESSORS_ONLN) && cpu < MOST_CPUS; cpu++)
             add_cpu(&allowed, (size_t)cpu);
+
+    const cpu_mask callers = allowed;
+    cm_add_openmp_places(&allowed);
     cm_read_topology("", &allowed, machine);
+    machine->caller_is_pinned = memcmp(&callers, &allowed, sizeof allowed) != 0;
 }
 
 void cm_confine_thread(const cpu_mask *cpus)

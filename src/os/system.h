@@ -1,8 +1,11 @@
 /* What we need of the operating system, beyond libc and POSIX threads. */
 #pragma once
 
+#include "base/compiler.h"
+
 #include <cpumoe/cpumoe.h>
 
+#include <stdatomic.h>
 #include <time.h>
 
 /* ---- Files ---- */
@@ -34,14 +37,27 @@ cpumoe_status cm_list_folder(const char *path, file_visitor visit, void *user, c
 
 /* ---- Memory: advice, and so never an error for the computation ---- */
 
+/* The first address from this one on that begins a cache line. */
+static inline void *align_to_line(void *address)
+{
+    return (uint8_t *)address + -(uintptr_t)address % CACHE_LINE;
+}
+
 /* SIZE_MAX if unknown. */
 size_t cm_physical_memory(void);
+
+/* That, or the cgroup's limit where it is lower. The page cache counts against both. */
+size_t cm_memory_limit(void);
 
 /* Zeroed, writable, and in huge pages if the system has them. Released by cm_unmap. */
 uint8_t *cm_map_huge_pages(size_t size, mapping *memory);
 
-/* Whether the page at `address` is in memory. True where that can't be known. */
-bool cm_is_resident(const void *address);
+/* Tells whether the page at `address` is in this process's page tables, and so certainly in memory.
+ * False where that can't be known. */
+typedef int page_probe;
+page_probe cm_open_page_probe(void);
+bool cm_is_mapped(page_probe probe, const void *address);
+void cm_close_page_probe(page_probe probe);
 
 /* Starts reading a range of a mapped file, and returns. */
 void cm_read_ahead(const void *address, size_t size);
@@ -56,6 +72,10 @@ int cm_request_amx(void);
 
 /* Changes in the child at each fork, where our threads are gone. */
 unsigned cm_fork_count(void);
+
+/* Sleeps if the word has this value, until cm_wake_all. May return early. */
+void cm_sleep_while(atomic_uint *word, unsigned value);
+void cm_wake_all(atomic_uint *word);
 
 static inline double monotonic_seconds(void)
 {

@@ -126,17 +126,39 @@ static double quota_of(const char *root, const char *group, bool version2)
     return period > 0 ? (double)quota / (double)period : 0;
 }
 
-static bool lists_cpu_controller(const char *controllers)
+/* In bytes; not positive if this cgroup sets none. Version 2 also throttles above memory.high, by
+ * dropping the page cache. */
+static double memory_limit_of(const char *root, const char *group, bool version2)
 {
-    char fenced[128];
-    snprintf(fenced, sizeof fenced, ",%.120s,", controllers);
-    return strstr(fenced, ",cpu,") != NULL;
+    char text[TEXT_BYTES];
+
+    if (!version2)
+        return (double)strtoull(
+            read_text(text, "%s/sys/fs/cgroup/memory%s/memory.limit_in_bytes", root, group), NULL,
+            10);
+
+    const double most =
+        (double)strtoull(read_text(text, "%s/sys/fs/cgroup%s/memory.max", root, group), NULL, 10);
+    const double high =
+        (double)strtoull(read_text(text, "%s/sys/fs/cgroup%s/memory.high", root, group), NULL, 10);
+    return high > 0 && (most == 0 || high < most) ? high : most;
 }
 
-/* The tightest quota from our cgroup up. A container may see only the top of that path. */
-static void read_quota(const char *root, topology *machine)
+static bool lists_controller(const char *controllers, const char *name)
+{
+    char fenced[128], wanted[16];
+
+    snprintf(fenced, sizeof fenced, ",%.120s,", controllers);
+    snprintf(wanted, sizeof wanted, ",%s,", name);
+    return strstr(fenced, wanted) != NULL;
+}
+
+/* The tightest limit from our cgroup up, or 0. A container may see only the top of that path. */
+static double tightest_limit(const char *root, const char *controller,
+                             double (*limit_of)(const char *root, const char *group, bool version2))
 {
     char text[TEXT_BYTES], *lines;
+    double tightest = 0;
 
     read_text(text, "%s/proc/self/cgroup", root);
     for (char *line = strtok_r(text, "\n", &lines); line; line = strtok_r(NULL, "\n", &lines)) {
@@ -147,23 +169,40 @@ static void read_quota(const char *root, topology *machine)
 
         *group++ = '\0';
         bool version2 = *controllers == '\0';
-        if (!version2 && !lists_cpu_controller(controllers))
+        if (!version2 && !lists_controller(controllers, controller))
             continue;
         for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
             *end = '\0';
-            double quota = quota_of(root, group, version2);
-            if (quota > 0 && (machine->quota == 0 || quota < machine->quota))
-                machine->quota = quota;
+            double limit = limit_of(root, group, version2);
+            if (limit > 0 && (tightest == 0 || limit < tightest))
+                tightest = limit;
         }
     }
+    return tightest;
+}
+
+size_t cm_read_memory_limit(const char *root)
+{
+    const double limit = tightest_limit(root, "memory", memory_limit_of);
+
+    /* Version 1 writes a huge number for no limit. */
+    return limit > 0 && limit < 0x1p62 ? (size_t)limit : SIZE_MAX;
 }
 
 void cm_read_topology(const char *root, const cpu_mask *allowed, topology *machine)
 {
-    *machine = (topology){0};
+    *machine = (topology){.allowed = *allowed};
     read_cores(root, allowed, machine);
     read_nodes(root, allowed, machine);
-    read_quota(root, machine);
+    machine->quota = tightest_limit(root, "cpu", quota_of);
+}
+
+size_t cm_node_of_cpu(const topology *machine, int cpu)
+{
+    for (size_t node = 0; cpu >= 0 && cpu < MOST_CPUS && node < machine->node_count; node++)
+        if (has_cpu(&machine->nodes[node].cpus, (size_t)cpu))
+            return node;
+    return 0;
 }
 
 size_t cm_default_threads(const topology *machine, char *reason, size_t reason_size)

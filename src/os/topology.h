@@ -17,6 +17,8 @@ typedef struct {
 } numa_node;
 
 typedef struct {
+    cpu_mask allowed;
+    bool caller_is_pinned;   /* by OpenMP, to fewer CPUs than those */
     size_t cpus;             /* logical, within the affinity mask */
     size_t cores;            /* physical */
     size_t efficiency_cores; /* among those */
@@ -46,6 +48,15 @@ void cm_detect_topology(topology *machine);
 
 /* From the /sys and /proc that lie under `root`. What can't be read is left unknown. */
 void cm_read_topology(const char *root, const cpu_mask *allowed, topology *machine);
+
+/* The tightest limit of the cgroups that we are in, in bytes, or SIZE_MAX. */
+size_t cm_read_memory_limit(const char *root);
+
+/* Adds the CPUs that an OpenMP runtime in this process has been told to bind its threads to. */
+void cm_add_openmp_places(cpu_mask *allowed);
+
+/* An index into `nodes`; 0 for a CPU that is on none of them, or for -1. */
+size_t cm_node_of_cpu(const topology *machine, int cpu);
 
 /* A thread for each physical core, within the quota. */
 size_t cm_default_threads(const topology *machine, char *reason, size_t reason_size);

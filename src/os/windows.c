@@ -125,13 +125,28 @@ size_t cm_physical_memory(void)
     return GlobalMemoryStatusEx(&memory) ? memory.ullTotalPhys : SIZE_MAX;
 }
 
-/* Windows tells only whether a page is in our working set. Asking again for one in its cache is
- * cheap. */
-bool cm_is_resident(const void *address)
+size_t cm_memory_limit(void)
+{
+    return cm_physical_memory();
+}
+
+page_probe cm_open_page_probe(void)
+{
+    return 0;
+}
+
+bool cm_is_mapped(page_probe probe, const void *address)
 {
     PSAPI_WORKING_SET_EX_INFORMATION page = {.VirtualAddress = (void *)address};
-    return !K32QueryWorkingSetEx(GetCurrentProcess(), &page, sizeof page) ||
+
+    (void)probe;
+    return K32QueryWorkingSetEx(GetCurrentProcess(), &page, sizeof page) &&
            page.VirtualAttributes.Valid;
+}
+
+void cm_close_page_probe(page_probe probe)
+{
+    (void)probe;
 }
 
 void cm_read_ahead(const void *address, size_t size)
@@ -150,6 +165,28 @@ int cm_move_to_node(const void *address, size_t size, int node)
 int cm_request_amx(void)
 {
     return 0;
+}
+
+/* All words share these: a thread that is woken for another's word goes back to sleep. */
+static SRWLOCK sleepers_lock = SRWLOCK_INIT;
+static CONDITION_VARIABLE word_changed = CONDITION_VARIABLE_INIT;
+
+void cm_sleep_while(atomic_uint *word, unsigned value)
+{
+    AcquireSRWLockShared(&sleepers_lock);
+    if (*word == value)
+        SleepConditionVariableSRW(&word_changed, &sleepers_lock, INFINITE,
+                                  CONDITION_VARIABLE_LOCKMODE_SHARED);
+    ReleaseSRWLockShared(&sleepers_lock);
+}
+
+void cm_wake_all(atomic_uint *word)
+{
+    (void)word;
+    /* Any thread that saw the old value is asleep by the time that we get the lock. */
+    AcquireSRWLockExclusive(&sleepers_lock);
+    ReleaseSRWLockExclusive(&sleepers_lock);
+    WakeAllConditionVariable(&word_changed);
 }
 
 unsigned cm_fork_count(void)

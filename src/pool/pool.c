@@ -3,60 +3,92 @@
 #include "base/error.h"
 #include "base/sizes.h"
 #include "os/system.h"
-#include "pool/helper.h"
 
 #include <pthread.h>
 #include <sched.h>
-#include <stdatomic.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    thread_pool *pool;
+    pthread_t thread;
+} pool_thread;
 
 struct thread_pool {
+    crew team;
+    void *allocation;
     pthread_mutex_t turn;
     atomic_uint working_since, repair_claimed; /* fork counts */
     const topology *machine;
     size_t nodes;
-    size_t threads;
-    helper *helpers[]; /* [threads]; the first stands for the caller and is NULL */
+    size_t started;        /* threads, the caller included */
+    pool_thread threads[]; /* the first stands for the caller. The crew's members follow */
 };
 
-typedef struct {
-    void (*task)(void *argument, size_t index);
-    void *argument;
-    size_t count, threads;
-} loop;
-
-static cpumoe_status start_helpers(thread_pool *pool, cpumoe_error *error)
+static void *serve(void *argument)
 {
-    for (size_t i = 1; i < pool->threads; i++) {
-        const numa_node *node = &pool->machine->nodes[i * pool->nodes / pool->threads];
-        TRY(cm_helper_start(pool->nodes > 1 ? &node->cpus : NULL, &pool->helpers[i], error));
-    }
-    return CPUMOE_OK;
+    const pool_thread *self = argument;
+    thread_pool *pool = self->pool;
+    const size_t member = (size_t)(self - pool->threads);
+
+    /* A thread inherits its creator's CPUs, which OpenMP may have narrowed to one. */
+    if (pool->nodes > 1)
+        cm_confine_thread(&pool->machine->nodes[member * pool->nodes / pool->team.size].cpus);
+    else if (pool->machine->caller_is_pinned)
+        cm_confine_thread(&pool->machine->allowed);
+    cm_serve(&pool->team, member, true);
+    return NULL;
 }
 
-static void stop_helpers(thread_pool *pool)
+/* The host's asynchronous signals are not for our threads, which inherit the mask set here. */
+static int create_thread(pool_thread *self)
 {
-    for (size_t i = 1; i < pool->threads; i++) {
-        cm_helper_stop(pool->helpers[i]);
-        pool->helpers[i] = NULL;
+#if defined(_WIN32)
+    return pthread_create(&self->thread, NULL, serve, self);
+#else
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGPROF};
+    sigset_t blocked, callers;
+
+    sigfillset(&blocked);
+    for (size_t i = 0; i < COUNT_OF(faults); i++)
+        sigdelset(&blocked, faults[i]);
+    pthread_sigmask(SIG_SETMASK, &blocked, &callers);
+    int problem = pthread_create(&self->thread, NULL, serve, self);
+    pthread_sigmask(SIG_SETMASK, &callers, NULL);
+    return problem;
+#endif
+}
+
+static cpumoe_status start_threads(thread_pool *pool, size_t threads, cpumoe_error *error)
+{
+    pthread_mutex_init(&pool->turn, NULL);
+    cm_form_crew(&pool->team, align_to_line(pool->threads + threads), threads);
+    for (pool->started = 1; pool->started < threads; pool->started++) {
+        pool->threads[pool->started].pool = pool;
+
+        const int problem = create_thread(&pool->threads[pool->started]);
+        if (problem)
+            return FAIL(error, CPUMOE_SYSTEM_ERROR, "can't start a thread: %s", strerror(problem));
     }
+    return CPUMOE_OK;
 }
 
 cpumoe_status cm_pool_create(size_t threads, size_t nodes, const topology *machine,
                              thread_pool **created, cpumoe_error *error)
 {
-    threads = size_min(threads, size_max(machine->cpus, 1));
-
-    thread_pool *pool = calloc(1, sizeof *pool + threads * sizeof(helper *));
-    if (!pool)
+    void *allocation = calloc(1, sizeof(thread_pool) + (size_t)2 * CACHE_LINE +
+                                     threads * (sizeof(pool_thread) + sizeof(crew_member)));
+    if (!allocation)
         return FAIL(error, CPUMOE_OUT_OF_MEMORY, "no memory for a pool of %zu threads", threads);
-    pthread_mutex_init(&pool->turn, NULL);
+
+    thread_pool *pool = align_to_line(allocation);
+    pool->allocation = allocation;
     pool->working_since = pool->repair_claimed = cm_fork_count();
     pool->machine = machine;
     pool->nodes = nodes;
-    pool->threads = threads;
 
-    cpumoe_status status = start_helpers(pool, error);
+    const cpumoe_status status = start_threads(pool, threads, error);
     if (status == CPUMOE_OK)
         *created = pool;
     else
@@ -64,14 +96,22 @@ cpumoe_status cm_pool_create(size_t threads, size_t nodes, const topology *machi
     return status;
 }
 
+static bool has_its_threads(const thread_pool *pool)
+{
+    return pool->working_since == cm_fork_count();
+}
+
 void cm_pool_destroy(thread_pool *pool)
 {
     if (!pool)
         return;
-    stop_helpers(pool);
-    if (pool->working_since == cm_fork_count())
+    if (has_its_threads(pool)) {
+        cm_dismiss_crew(&pool->team);
+        for (size_t i = 1; i < pool->started; i++)
+            pthread_join(pool->threads[i].thread, NULL);
         pthread_mutex_destroy(&pool->turn);
-    free(pool);
+    }
+    free(pool->allocation);
 }
 
 /* The child of a fork has none of our threads, and one of them may have held the mutex. */
@@ -82,41 +122,34 @@ static void repair_after_fork(thread_pool *pool)
     if (pool->working_since == forks)
         return;
     if (atomic_exchange(&pool->repair_claimed, forks) != forks) {
-        pthread_mutex_init(&pool->turn, NULL);
-        stop_helpers(pool);
-        (void)start_helpers(pool, NULL); /* the caller stands in for any that don't start */
+        /* The caller stands in for any that don't start. */
+        (void)start_threads(pool, pool->team.size, NULL);
         pool->working_since = forks;
     }
     while (pool->working_since != forks)
         sched_yield();
 }
 
-static void run_share(void *argument, size_t thread)
-{
-    const loop *work = argument;
-
-    for (size_t i = thread; i < work->count; i += work->threads)
-        work->task(work->argument, i);
-}
-
-void cm_pool_run(void *user, size_t count, void (*task)(void *argument, size_t index),
-                 void *argument)
+void cm_pool_run(void *user, size_t count, loop_body body, void *argument)
 {
     thread_pool *pool = user;
-    loop work = {task, argument, count, size_min(count, pool->threads)};
 
     repair_after_fork(pool);
     pthread_mutex_lock(&pool->turn);
-    for (size_t i = 1; i < work.threads; i++)
-        if (pool->helpers[i])
-            cm_helper_post(pool->helpers[i], run_share, &work, i);
-    run_share(&work, 0);
-    /* A thread that is asleep or has lost its core is not waited for. */
-    for (size_t i = 1; i < work.threads; i++) {
-        if (!pool->helpers[i] || cm_helper_recall(pool->helpers[i]))
-            run_share(&work, i);
-        else
-            cm_helper_await(pool->helpers[i]);
-    }
+    cm_run_on_crew(&pool->team, count, body, argument);
     pthread_mutex_unlock(&pool->turn);
+}
+
+void cm_pool_start(thread_pool *pool, loop_body body, void *argument)
+{
+    repair_after_fork(pool);
+    cm_announce_loop(&pool->team, 2, body, argument);
+}
+
+bool cm_pool_wait(thread_pool *pool)
+{
+    if (!has_its_threads(pool))
+        return false;
+    cm_join_loop(&pool->team);
+    return true;
 }

@@ -92,19 +92,29 @@ static rung best_rung(cpumoe_context *context, cpu_features cpu)
     return best;
 }
 
+static cpumoe_status read_switch(const char *variable, bool *is_on, cpumoe_error *error)
+{
+    const char *value = environment(variable);
+
+    if (value && strcmp(value, "0") != 0 && strcmp(value, "1") != 0)
+        return FAIL(error, CPUMOE_BAD_ARGUMENT, "%s is \"%s\"; expected 0 or 1", variable, value);
+    *is_on = value && *value == '1';
+    return CPUMOE_OK;
+}
+
 static cpumoe_status choose_kernels(cpumoe_context *context, cpumoe_error *error)
 {
     const cpu_features cpu = cm_detect_features();
-    const char *option = context->options.isa, *amx = environment("CPUMOE_AMX");
+    const char *option = context->options.isa;
     const char *name = option ? option : environment("CPUMOE_ISA");
     rung chosen;
+    bool amx;
 
-    if (amx && strcmp(amx, "0") != 0 && strcmp(amx, "1") != 0)
-        return FAIL(error, CPUMOE_BAD_ARGUMENT, "CPUMOE_AMX is \"%s\"; expected 0 or 1", amx);
+    TRY(read_switch("CPUMOE_AMX", &amx, error));
     if (name && strcasecmp(name, "amx") != 0)
         TRY(force_rung(context, name, option ? "the isa option" : "CPUMOE_ISA", cpu, &chosen,
                        error));
-    else if (name || context->options.amx || (amx && *amx == '1'))
+    else if (name || context->options.amx || amx)
         chosen = try_amx(context, cpu);
     else
         chosen = best_rung(context, cpu);
@@ -154,17 +164,34 @@ static cpumoe_status choose_threads(cpumoe_context *context, cpumoe_error *error
     return CPUMOE_OK;
 }
 
-static cpumoe_status choose_executor(cpumoe_context *context, cpumoe_error *error)
+static cpumoe_status choose_nodes(cpumoe_context *context, cpumoe_error *error)
 {
     const topology *machine = &context->machine;
     const size_t threads = context->options.threads;
+    const bool divides =
+        machine->node_count > 1 && threads >= machine->node_count && threads <= machine->cpus;
+    bool places;
 
-    context->nodes = 1;
+    context->nodes = divides ? machine->node_count : 1;
+    TRY(read_switch("CPUMOE_NUMA", &places, error));
+    if (places && divides)
+        TRY(cm_start_placing(context, error));
+    if (places)
+        cm_log(&context->log, CPUMOE_LOG_INFO, "CPUMOE_NUMA: the threads work on %zu node%s",
+               context->nodes,
+               divides ? "s, and each matrix moves to them at its first use"
+                       : ", so nothing moves");
+    return CPUMOE_OK;
+}
+
+static cpumoe_status choose_executor(cpumoe_context *context, cpumoe_error *error)
+{
+    /* More threads than CPUs could only get in each other's way. */
+    const size_t threads = size_min(context->options.threads, size_max(context->machine.cpus, 1));
+
     if (context->options.parallel_for)
         return CPUMOE_OK;
-    if (machine->node_count > 1 && threads >= machine->node_count && threads <= machine->cpus)
-        context->nodes = machine->node_count;
-    TRY(cm_pool_create(threads, context->nodes, machine, &context->pool, error));
+    TRY(cm_pool_create(threads, context->nodes, &context->machine, &context->pool, error));
     context->options.parallel_for = cm_pool_run;
     context->options.parallel_for_user = context->pool;
     return CPUMOE_OK;
@@ -183,6 +210,7 @@ static cpumoe_status set_up(cpumoe_context *context, const cpumoe_options *optio
     TRY(cm_open_log(&context->log, context->options.log, context->options.log_user, error));
     TRY(choose_kernels(context, error));
     TRY(choose_threads(context, error));
+    TRY(choose_nodes(context, error));
     TRY(choose_executor(context, error));
 
     cm_detect_cpu_name(context->cpu);
@@ -230,8 +258,10 @@ cpumoe_status cpumoe_context_create(const cpumoe_options *options, cpumoe_contex
 
 void cpumoe_context_destroy(cpumoe_context *context)
 {
-    if (context)
-        cm_pool_destroy(context->pool);
+    if (!context)
+        return;
+    cm_pool_destroy(context->pool);
+    free(context->placed);
     free(context);
 }
 

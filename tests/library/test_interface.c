@@ -1,8 +1,6 @@
 /* Bad arguments, descriptors of other sizes, memory, and the advice on linear layers. */
 #include "tests/library/support.h"
 
-#include "cli/bench/workload.h"
-
 /* Breaks one field, expects an error that names it and an untouched output, and mends it. */
 #define assert_rejects(field, value, status, words)     \
     do {                                                \
@@ -191,24 +189,6 @@ static void small_and_quantized_linears_are_ours(void **state)
     stop_engine(&strict);
 }
 
-static void one_token_of_qwen3_divides_evenly_between_64_threads(void **state)
-{
-    engine cpu = start_logging((cpumoe_options){.threads = 64});
-    workload load;
-
-    (void)state;
-    make_preset_workload(&load, find_preset("qwen3-30b-a3b"), CPUMOE_Q4_K, 8, 1);
-    bench_call call = make_call(&load, 1);
-    next_routes(&load, &call);
-    assert_ok(cpumoe_forward(cpu.workspace, call.layer, &call.batch, &last_error));
-    assert_non_null(strstr(logged, "64 workers"));
-    assert_non_null(strstr(logged, "384 tasks of 16 rows"));
-    assert_non_null(strstr(logged, "128 tasks of 16 rows"));
-    free_call(&call);
-    free_workload(&load);
-    stop_engine(&cpu);
-}
-
 static void a_bad_planar_or_transposed_matrix_is_refused_by_name(void **state)
 {
     const cpumoe_batch batch = make_test_batch(&fixture, 1);
@@ -248,7 +228,6 @@ int main(void)
         LAYER_TEST(a_warm_workspace_allocates_nothing),
         LAYER_TEST(each_allocation_and_thread_may_fail),
         cmocka_unit_test(small_and_quantized_linears_are_ours),
-        cmocka_unit_test(one_token_of_qwen3_divides_evenly_between_64_threads),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

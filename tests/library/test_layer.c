@@ -58,9 +58,10 @@ static void stale_memory_changes_nothing(void **state)
 
     (void)state;
     assert_ok(forward(&batch));
-    for (size_t i = 0; i < BUFFER_COUNT; i++)
-        memset(fixture_cpu.workspace->buffers[i].allocation, 0xff,
-               fixture_cpu.workspace->buffers[i].capacity);
+    for (const buffer *each = fixture_cpu.workspace->buffers;
+         each < fixture_cpu.workspace->buffers + BUFFER_COUNT; each++)
+        if (each->allocation)
+            memset(each->allocation, 0xff, each->capacity);
     memset(batch.output, 0xff, batch.tokens * HIDDEN * sizeof(float));
     assert_ok(forward(&batch));
     assert_matches_reference(&fixture.layer, &batch);
@@ -201,10 +202,10 @@ static void experts_may_lie_past_four_gibibytes_or_anywhere(void **state)
 static void (*counted_kernel)(const product *job);
 static atomic_size_t rows_read;
 
-static void count_rows(const product *job)
+static void count_rows(const product *work)
 {
-    rows_read += job->rows;
-    counted_kernel(job);
+    rows_read += work->rows;
+    counted_kernel(work);
 }
 
 static void each_distinct_expert_is_read_once_in_both_passes(void **state)

@@ -233,6 +233,34 @@ static void a_container_sees_its_cgroup_v1_quota_at_the_top(void **state)
     assert_threads(16, 7, "7.65");
 }
 
+static void the_tightest_memory_limit_of_either_cgroup_version_binds(void **state)
+{
+    (void)state;
+    write_file("0::/pods/ours", "proc/self/cgroup");
+    write_file("max", "sys/fs/cgroup/pods/ours/memory.max");
+    assert_int_equal(cm_read_memory_limit(root), SIZE_MAX);
+    write_file("17179869184", "sys/fs/cgroup/pods/memory.max");
+    assert_int_equal(cm_read_memory_limit(root), (size_t)16 << 30);
+    write_file("8589934592", "sys/fs/cgroup/pods/ours/memory.high");
+    assert_int_equal(cm_read_memory_limit(root), (size_t)8 << 30);
+
+    write_file("4:cpu:/other\n3:memory:/docker/abc", "proc/self/cgroup");
+    write_file("9223372036854771712", "sys/fs/cgroup/memory/memory.limit_in_bytes");
+    assert_int_equal(cm_read_memory_limit(root), SIZE_MAX);
+    write_file("1073741824", "sys/fs/cgroup/memory/memory.limit_in_bytes");
+    assert_int_equal(cm_read_memory_limit(root), (size_t)1 << 30);
+}
+
+static void a_cpu_is_found_on_its_node(void **state)
+{
+    (void)state;
+    write_two_sockets();
+
+    const topology machine = read_with_cpus(48);
+    for (int cpu = -1; cpu < 50; cpu++)
+        assert_int_equal(cm_node_of_cpu(&machine, cpu), cpu >= 0 && cpu < 48 ? cpu % 24 / 12 : 0);
+}
+
 static void rows_divided_between_nodes_give_the_same_bytes(void **state)
 {
     synthetic_layer made;
@@ -270,6 +298,8 @@ int main(void)
         TOPOLOGY_TEST(efficiency_cores_count),
         TOPOLOGY_TEST(the_tightest_quota_of_cgroup_v2_binds),
         TOPOLOGY_TEST(a_container_sees_its_cgroup_v1_quota_at_the_top),
+        TOPOLOGY_TEST(the_tightest_memory_limit_of_either_cgroup_version_binds),
+        TOPOLOGY_TEST(a_cpu_is_found_on_its_node),
         TOPOLOGY_TEST(rows_divided_between_nodes_give_the_same_bytes),
     };
     (void)each_x86_cpu_gets_its_rung, (void)amx_needs_its_state_and_fp16_its_own_bit;

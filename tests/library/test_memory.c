@@ -2,9 +2,13 @@
 #include "tests/library/support.h"
 
 #include "model/placement.h"
+#include "runtime/context.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #define SPLIT_GGUF MODELS "/model-00002-of-00002.gguf"
 
@@ -99,6 +103,80 @@ static void a_refused_mbind_is_reported_and_survived(void **state)
     assert_same_output(plain, placed);
     cpumoe_model_close(plain);
     cpumoe_model_close(placed);
+}
+
+static void run_reversed(void *user, size_t count, void (*run)(void *, size_t), void *argument)
+{
+    (void)user;
+    while (count--)
+        run(argument, count);
+}
+
+static void a_hosts_weights_are_placed_at_first_use_if_asked(void **state)
+{
+    static const topology absent_nodes = {
+        .cpus = 4, .node_count = 2, .nodes = {{.id = MOST_NODES - 2}, {.id = MOST_NODES - 1}}};
+    char warning[sizeof last_error.message] = "";
+    const cpumoe_options options = {.size = sizeof options,
+                                    .threads = 4,
+                                    .parallel_for = run_reversed,
+                                    .log = keep_warning,
+                                    .log_user = warning};
+    const cpumoe_batch batch = make_test_batch(&fixture, 3);
+    engine cpu;
+
+    (void)state;
+    setenv("CPUMOE_NUMA", "yes", 1);
+    assert_refused(cm_create_context(&options, &absent_nodes, &cpu.context, &last_error),
+                   CPUMOE_BAD_ARGUMENT, "CPUMOE_NUMA is \"yes\"; expected 0 or 1");
+    for (int asked = 0; asked < 2; asked++) {
+        setenv("CPUMOE_NUMA", asked ? "1" : "0", 1);
+        assert_ok(cm_create_context(&options, &absent_nodes, &cpu.context, &last_error));
+        assert_ok(cpumoe_workspace_create(cpu.context, &cpu.workspace, &last_error));
+        for (int call = 0; call < 2; call++) {
+            *warning = '\0';
+            assert_ok(cpumoe_forward(cpu.workspace, &fixture.layer, &batch, &last_error));
+            assert_int_equal(strstr(warning, "mbind was refused") != NULL, asked && call == 0);
+            assert_matches_reference(&fixture.layer, &batch);
+        }
+        stop_engine(&cpu);
+    }
+    unsetenv("CPUMOE_NUMA");
+}
+
+/* Linux tells anyone else that all of a file is in memory. This one is root's, and a child that is
+ * root becomes nobody. */
+static void reading_ahead_works_for_a_file_that_is_anothers(void **state)
+{
+    static cpumoe_matrix down;
+    cpumoe_batch batch = make_test_batch(&fixture, 1);
+    const size_t bytes = fixture.layer.down->expert_stride;
+    const int file = open("/bin/sh", O_RDONLY);
+    int status;
+
+    (void)state;
+    down = *fixture.layer.down;
+    down.data = mmap(NULL, bytes, PROT_READ, MAP_SHARED, file, 0);
+    fixture.layer.down = &down;
+    fixture.layer.read_ahead = true;
+    batch.weights = batch.input;
+    batch.ids = (const int32_t[]){0, -1, -1};
+
+    engine alone = start_engine((cpumoe_options){.threads = 1});
+    const pid_t child = fork();
+    if (child == 0) {
+        const uid_t nobody = 65534;
+
+        bytes_read_ahead = 0;
+        _exit((getuid() == 0 && setuid(nobody) != 0) ||
+              cpumoe_forward(alone.workspace, &fixture.layer, &batch, NULL) ||
+              bytes_read_ahead < bytes);
+    }
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+    stop_engine(&alone);
+    munmap((void *)down.data, bytes);
+    close(file);
 }
 
 static void reading_ahead_asks_for_the_routed_experts_that_are_absent(void **state)
@@ -223,6 +301,8 @@ int main(void)
         cmocka_unit_test(each_allocation_of_a_model_may_fail),
         LAYER_TEST(a_copy_in_huge_pages_gives_the_same_bytes),
         LAYER_TEST(a_refused_mbind_is_reported_and_survived),
+        LAYER_TEST(a_hosts_weights_are_placed_at_first_use_if_asked),
+        LAYER_TEST(reading_ahead_works_for_a_file_that_is_anothers),
         LAYER_TEST(reading_ahead_asks_for_the_routed_experts_that_are_absent),
         LAYER_TEST(a_million_calls_from_several_threads_stay_flat),
     };

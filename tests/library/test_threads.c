@@ -4,6 +4,7 @@
 #include "runtime/workspace.h"
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/wait.h>
@@ -23,8 +24,13 @@ static void any_thread_count_gives_the_same_bytes(void **state)
     assert_ok(forward(&first));
     assert_matches_reference(&fixture.layer, &first);
     for (size_t threads = 1; threads <= 256; threads += threads < 10 ? 1 : 41) {
-        engine cpu = start_engine((cpumoe_options){.threads = threads});
+        const cpumoe_options options = {.size = sizeof options, .threads = threads};
+        engine cpu;
 
+        /* On a machine with that many CPUs, so that the threads are really started. */
+        assert_ok(
+            cm_create_context(&options, &(topology){.cpus = threads}, &cpu.context, &last_error));
+        assert_ok(cpumoe_workspace_create(cpu.context, &cpu.workspace, &last_error));
         memset(again.output, 0, output_bytes(&again));
         assert_ok(cpumoe_forward(cpu.workspace, &fixture.layer, &again, &last_error));
         assert_memory_equal(again.output, first.output, output_bytes(&first));
@@ -32,12 +38,12 @@ static void any_thread_count_gives_the_same_bytes(void **state)
     }
 }
 
-static void run_backwards(void *user, size_t count, void (*task)(void *, size_t), void *argument)
+static void run_backwards(void *user, size_t count, void (*run)(void *, size_t), void *argument)
 {
     ++*(size_t *)user;
     assert_in_range(count, 2, 5);
     while (count--)
-        task(argument, count);
+        run(argument, count);
 }
 
 static void a_callers_executor_replaces_the_pool(void **state)
@@ -52,7 +58,7 @@ static void a_callers_executor_replaces_the_pool(void **state)
     assert_int_equal(resources_until_failure,
                      -3); /* the context and the workspace, and no thread */
     assert_ok(cpumoe_forward(cpu.workspace, &fixture.layer, &batch, &last_error));
-    assert_true(loops >= 2);
+    assert_int_equal(loops, 1);
     assert_matches_reference(&fixture.layer, &batch);
 
     const cpumoe_batch tiny = {
@@ -205,59 +211,49 @@ static void threads_are_never_pinned_and_never_outnumber_the_cpus(void **state)
     stop_engine(&cpu);
 }
 
-enum { STAGE_TASKS = 100 };
-
-typedef struct {
-    void (*task)(void *argument, size_t index);
-    void *argument;
-} second_worker;
-
-static void *run_second_worker(void *argument)
+/* In a child, as OpenMP pins the thread that loads it. Exits with 0, or with 77 to skip. */
+static void compute_after_openmp_has_pinned_us(size_t cpus)
 {
-    const second_worker *work = argument;
+    cpu_set_t mask;
+    topology machine;
 
-    work->task(work->argument, 1);
-    return NULL;
+    setenv("OMP_PROC_BIND", "true", 1);
+    if (!dlopen("libgomp.so.1", RTLD_NOW | RTLD_LOCAL) ||
+        sched_getaffinity(0, sizeof mask, &mask) || CPU_COUNT(&mask) != 1)
+        _exit(77);
+    cm_detect_topology(&machine);
+
+    const engine cpu = start_engine((cpumoe_options){.threads = 2});
+    DIR *folder = opendir("/proc/self/task");
+    size_t widest = 0;
+
+    usleep(100000);
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (sched_getaffinity((pid_t)strtol(entry->d_name, NULL, 10), sizeof mask, &mask) == 0)
+            widest = size_max(widest, (size_t)CPU_COUNT(&mask));
+    _exit(!cpu.context || machine.cpus != cpus || widest < 2 - (machine.node_count > 1));
 }
 
-static atomic_size_t tasks_done[2];
-static atomic_bool slow_task_began;
-
-static void run_slow_worker_first(void *user, size_t count, void (*task)(void *, size_t),
-                                  void *argument)
+static void the_pool_finds_the_cores_that_openmp_took_from_its_caller(void **state)
 {
-    second_worker work = {task, argument};
-    pthread_t thread;
-
-    (void)user, (void)count;
-    assert_int_equal(pthread_create(&thread, NULL, run_second_worker, &work), 0);
-    while (!slow_task_began)
-        sched_yield();
-    task(argument, 0);
-    pthread_join(thread, NULL);
-}
-
-/* The second worker is as slow as can be: its task lasts until all the others are done. */
-static void count_task(const void *plan, size_t index, worker *self)
-{
-    (void)plan, (void)index;
-    slow_task_began = true;
-    for (int waited = 0; self->index == 1 && tasks_done[0] < STAGE_TASKS - 1 && waited < 10000;
-         waited++)
-        usleep(1000);
-    tasks_done[self->index]++;
-}
-
-static void a_slow_core_holds_up_one_task_alone(void **state)
-{
-    engine cpu =
-        start_engine((cpumoe_options){.threads = 2, .parallel_for = run_slow_worker_first});
+    topology machine;
+    int status;
 
     (void)state;
-    cm_run_stage(cpu.workspace, 2, STAGE_TASKS, count_task, NULL);
-    assert_int_equal(tasks_done[0], STAGE_TASKS - 1);
-    assert_int_equal(tasks_done[1], 1);
-    stop_engine(&cpu);
+#if defined(__SANITIZE_THREAD__)
+    skip(); /* it can't follow threads that start after a fork */
+#endif
+    cm_detect_topology(&machine);
+    if (machine.cpus < 2)
+        skip();
+
+    const pid_t child = fork();
+    if (child == 0)
+        compute_after_openmp_has_pinned_us(machine.cpus);
+    assert_int_equal(waitpid(child, &status, 0), child);
+    if (WEXITSTATUS(status) == 77)
+        skip();
+    assert_int_equal(status, 0);
 }
 
 int main(void)
@@ -270,7 +266,7 @@ int main(void)
         LAYER_TEST(a_child_can_compute_after_fork),
         LAYER_TEST(an_idle_pool_sleeps),
         LAYER_TEST(threads_are_never_pinned_and_never_outnumber_the_cpus),
-        cmocka_unit_test(a_slow_core_holds_up_one_task_alone),
+        cmocka_unit_test(the_pool_finds_the_cores_that_openmp_took_from_its_caller),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

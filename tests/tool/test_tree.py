@@ -5,7 +5,8 @@ import re
 from common import BUILD, ROOT, succeed
 
 # Each may include only itself and those before it.
-LAYERS = ["base", "format", "simd", "kernel", "cpu", "dispatch", "os", "pool", "runtime", "layer"]
+LAYERS = ["base", "format", "simd", "kernel", "cpu", "dispatch", "os"]
+LAYERS += ["schedule", "pool", "runtime", "layer"]
 
 
 def included_folders(folder):
@@ -17,7 +18,7 @@ def test_includes_point_one_way():
     assert {path.name for path in (ROOT / "src").iterdir()} == {*LAYERS, "model"}
     for index, folder in enumerate(LAYERS):
         assert included_folders(f"src/{folder}") <= set(LAYERS[: index + 1]), folder
-    assert not included_folders("src/model") & {"pool", "runtime", "layer"}
+    assert not included_folders("src/model") & {"schedule", "pool", "runtime", "layer"}
     assert included_folders("cli") <= {"cli", "reference", "base", "format", "os"}
     assert included_folders("bindings") <= {"bindings", "base", "os"}
     assert included_folders("reference") == {"reference", "format"}

@@ -49,6 +49,7 @@ class Options(Descriptor):
         (c_void_p, "log_user"),
         (c_size_t, "linear_limit"),
         (c_bool, "amx"),
+        (c_void_p, "cancelled cancelled_user"),
     )
 
 
@@ -130,6 +131,7 @@ class Batch(Descriptor):
         (c_size_t, "ids_stride"),
         (c_void_p, "weights"),
         (c_size_t, "weights_stride"),
+        (c_bool, "output_per_slot"),
     )
 
 

@@ -1,0 +1,118 @@
+#include "layer/inputs.h"
+
+#include <string.h>
+
+void cm_carve_spoiled_flags(input_set *set, carver *from)
+{
+    if (!set->spoiled)
+        set->spoiled = carve(from, set->rows, sizeof *set->spoiled);
+}
+
+static bool can_read_in_place(const input_set *set, const matrix *reader)
+{
+    const input_kind kind = reader->kernel->layout.kind;
+    const cpumoe_format format = set->source.rows.format;
+
+    return set->length % FLOAT_PADDING == 0 && !reader->is.column_order &&
+           ((kind == INPUT_F32 && format == CPUMOE_F32) ||
+            (kind == INPUT_BF16 && format == CPUMOE_BF16));
+}
+
+const input_form *cm_add_reader(input_set *set, carver *from, const matrix *reader, spoiling rule)
+{
+    if (!is_present(reader))
+        return NULL;
+
+    input_form form = {.layout = reader->kernel->layout,
+                       .ordered_by = reader->is.column_order ? reader : NULL,
+                       .in_place = rule == SPOIL_CODES && can_read_in_place(set, reader)};
+    if (rule == SPOIL_ALWAYS || form.layout.kind >= INPUT_F16) {
+        cm_carve_spoiled_flags(set, from);
+        form.spoiled = set->spoiled;
+    }
+    for (input_form *each = set->forms; each < set->forms + set->form_count; each++) {
+        if (memcmp(&each->layout, &form.layout, sizeof form.layout) == 0 &&
+            each->ordered_by == form.ordered_by && each->in_place == form.in_place) {
+            each->spoiled = form.spoiled ? form.spoiled : each->spoiled;
+            return each;
+        }
+    }
+
+    if (form.in_place || (set->source_is_ours && form.layout.kind == INPUT_F32))
+        form.prepared = set->source;
+    else
+        form.prepared =
+            (keyed_array){carve_rows(from, set->rows, form.layout, set->length), set->key};
+    set->forms[set->form_count] = form;
+    return &set->forms[set->form_count++];
+}
+
+/* A row to widen into, and one to put in a column order. */
+void cm_carve_spare_rows(input_set *set, carver *from, size_t workers)
+{
+    size_t rows = set->source.rows.format != CPUMOE_F32;
+
+    for (size_t i = 0; i < set->form_count; i++)
+        rows = set->forms[i].ordered_by ? 2 : rows;
+    set->spare_rows = carve_scratch(from, workers, rows * set->length * sizeof(float));
+}
+
+bool cm_needs_preparing(const input_set *set)
+{
+    for (size_t i = 0; i < set->form_count; i++)
+        if (!set->forms[i].in_place)
+            return true;
+    return set->spoiled != NULL;
+}
+
+void cm_prepare_rows(const input_set *set, const route_block *block, size_t first, size_t count,
+                     const worker *self)
+{
+    const kernel_table *kernels = &set->context->kernels;
+    const input_form *forms = set->forms;
+    /* Where a form is plain binary32 anyway, widening into it saves a copy. */
+    const bool widens_into_form = set->form_count && forms[0].layout.kind == INPUT_F32 &&
+                                  !forms[0].ordered_by && !forms[0].in_place;
+    float *spare = scratch_of(set->spare_rows, self);
+
+    for (size_t i = first; i < first + count; i++) {
+        const float *values = cm_read_row(
+            set->context, set->source.rows, row_number(block, set->source.key, i), set->length,
+            widens_into_form ? row_for(forms[0].prepared, block, i) : spare);
+
+        if (set->spoiled)
+            set->spoiled[row_number(block, set->key, i)] =
+                !kernels->rows.all_finite(values, set->length);
+        for (const input_form *form = forms; form < forms + set->form_count; form++) {
+            if (form->in_place)
+                continue;
+
+            const float *ordered =
+                form->ordered_by
+                    ? cm_order_inputs(form->ordered_by, block->expert, values, spare + set->length)
+                    : values;
+            kernels->quantize.prepare(row_for(form->prepared, block, i), ordered, set->length,
+                                      form->layout);
+        }
+    }
+}
+
+static void run_preparing(task now, task next, const worker *self)
+{
+    (void)next;
+    cm_prepare_rows(now.of->is.subject, now.of->is.part, now.first, now.count, self);
+}
+
+job_order cm_order_preparing(void *set, const route_block *block)
+{
+    static const job_type preparing = {.run = run_preparing};
+    const size_t cost_of_a_value = 48;
+
+    return (job_order){.type = &preparing,
+                       .subject = set,
+                       .part = block,
+                       .items = block->count,
+                       .unit = 1,
+                       .most = block->count,
+                       .item_cost = ((const input_set *)set)->length * cost_of_a_value};
+}

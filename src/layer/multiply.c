@@ -1,0 +1,186 @@
+#include "layer/multiply.h"
+
+#include <math.h>
+
+/* Room for the results of one call of a kernel: see most_slab_rows. */
+enum { MOST_RESULTS = MOST_TOKENS * USUAL_ROWS };
+
+/* Up to MOST_TOKENS of a block's routes, from its number `first` on. */
+typedef struct {
+    const route_block *block;
+    size_t first, count;
+} chunk;
+
+static void select_inputs(token_chunk *selected, const input_form *form, chunk routes)
+{
+    selected->count = routes.count;
+    for (size_t t = 0; t < routes.count; t++)
+        selected->inputs[t] = row_for(form->prepared, routes.block, routes.first + t);
+}
+
+static bool is_spoiled(const input_form *form, const route_block *block, size_t i)
+{
+    return form->spoiled && form->spoiled[row_number(block, form->prepared.key, i)];
+}
+
+static void fill_with_nan(float *values, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        values[i] = NAN;
+}
+
+/* `to` holds the gate's results, if it has a matrix of its own. */
+static void activate(const multiplication *how, float *to, const float *up, size_t rows)
+{
+    const size_t count = rows >> how->interleaved, padded = padded_rows(count);
+    const float *gate = how->gate ? to : NULL;
+    float halves[2][MOST_ROWS / 2];
+
+    if (how->interleaved) {
+        for (size_t i = 0; i < padded; i++) {
+            halves[0][i] = i < count ? up[2 * i] : 0;
+            halves[1][i] = i < count ? up[2 * i + 1] : 0;
+        }
+        gate = halves[0];
+        up = halves[1];
+    }
+    how->plan->workspace->context->kernels.rows.activate(to, gate ? gate : up, gate ? up : NULL,
+                                                         padded, &how->activation);
+}
+
+static void multiply_chunk(const multiplication *how, slab rows, chunk routes, slab next)
+{
+    const cpumoe_context *context = how->plan->workspace->context;
+    const size_t stride = padded_rows(rows.count), column = rows.first >> how->interleaved;
+    const size_t kept_stride = how->output.rows.stride / sizeof(float);
+    float *kept = how->use == WRITE_RESULTS
+                      ? NULL
+                      : (float *)row_for(how->output, routes.block, routes.first) + column;
+    _Alignas(CACHE_LINE) float results[MOST_RESULTS];
+    float factors[MOST_TOKENS];
+    token_chunk tokens;
+
+    tokens.factors = how->input_weights.data ? factors : NULL;
+    for (size_t t = 0; tokens.factors && t < routes.count; t++)
+        factors[t] = weight_of_route(how->input_weights, routes.block, routes.first + t);
+    if (how->gate) {
+        select_inputs(&tokens, how->gate_input, routes);
+        cm_multiply(context, (slab){how->gate, rows.expert, rows.first, rows.count}, &tokens, kept,
+                    kept_stride, rows);
+    }
+    select_inputs(&tokens, how->input, routes);
+    if (how->use == KEEP_RESULTS)
+        cm_multiply(context, rows, &tokens, kept, kept_stride, next);
+    else
+        cm_multiply(context, rows, &tokens, results, stride, next);
+
+    for (size_t t = 0; t < routes.count; t++) {
+        const size_t i = routes.first + t;
+        const bool spoiled = is_spoiled(how->input, routes.block, i);
+
+        if (!kept)
+            cm_write_row(context, how->output.rows, row_number(routes.block, how->output.key, i),
+                         column, spoiled ? NULL : results + t * stride, rows.count);
+        else if (spoiled)
+            fill_with_nan(kept + t * kept_stride, rows.count >> how->interleaved);
+        else if (how->use == ACTIVATE_RESULTS)
+            activate(how, kept + t * kept_stride, results + t * stride, rows.count);
+    }
+}
+
+/* The weights that a task reads first. */
+static slab first_slab(task of)
+{
+    const multiplication *how = of.of->is.subject;
+    const route_block *block = of.of->is.part;
+
+    return (slab){how->gate ? how->gate : how->weights, block->expert, of.first, of.count};
+}
+
+static void run_multiplying(task now, task next, const worker *self)
+{
+    const multiplication *how = now.of->is.subject;
+    const route_block *block = now.of->is.part;
+    const slab rows = {how->weights, block->expert, now.first, now.count};
+    const slab following = next.of && next.of->is.type->run == run_multiplying
+                               ? first_slab(next)
+                               : (slab){rows.of, rows.expert, rows.first, 0};
+    const size_t each = chunk_size(block->count);
+
+    (void)self;
+    for (size_t first = 0; first < block->count; first += each)
+        multiply_chunk(how, rows, (chunk){block, first, size_min(each, block->count - first)},
+                       first + each < block->count ? first_slab(now) : following);
+}
+
+static void finish_multiplying(const job *done, const worker *self)
+{
+    const multiplication *how = done->is.subject;
+
+    how->then(how->then_subject, done->is.part, self);
+}
+
+/* Into the second-level cache, and no more than arrives in a few microseconds. */
+static void prefetch_weights(task coming)
+{
+    const size_t most_bytes = 32 << 10;
+    const slab rows = first_slab(coming);
+    const cpumoe_matrix *is = &rows.of->is;
+
+    if (is->transposed)
+        return;
+
+    const uint8_t *start = row_address(plane_of(is, CODES), rows.expert, rows.first);
+    for (size_t at = 0; at < size_min(rows.count * is->row_stride, most_bytes); at += CACHE_LINE)
+        __builtin_prefetch(start + at, 0, 2);
+}
+
+/* The rows that a slab has a multiple of. */
+static size_t unit_of_rows(const multiplication *how, size_t tokens)
+{
+    const matrix *weights = how->weights;
+    const size_t tile = weights->kernel->tile_rows;
+
+    /* Its runs of memory are only as long as a slab is wide. */
+    if (weights->is.transposed)
+        return size_max(slab_unit(weights), how->plan->workers <= 4    ? 256
+                                            : how->plan->workers <= 16 ? 128
+                                                                       : 2 * WIDEST_TILE);
+    /* Several tokens take two tiles at a time, and so does an activation of interleaved rows. */
+    if (how->interleaved || (tokens > 1 && !is_float_format(weights->is.format)))
+        return how->interleaved ? 2 * WIDEST_TILE : size_max(2 * tile, WIDEST_TILE);
+    return how->use == WRITE_RESULTS ? tile : WIDEST_TILE;
+}
+
+job_order cm_order_multiplying(void *subject, const route_block *block)
+{
+    static const job_type plain = {.run = run_multiplying, .prefetch = prefetch_weights};
+    static const job_type with_sequel = {run_multiplying, finish_multiplying, prefetch_weights};
+    /* Bringing in a byte of weights, and decoding it, takes as long as this many multiply-adds. */
+    const size_t cost_of_a_byte = 8;
+    const multiplication *how = subject;
+    const matrix *weights = how->weights;
+    const size_t tokens = chunk_size(block->count);
+    const size_t row_cost = weights->is.columns * block->count +
+                            row_bytes(weights->format, weights->is.columns) * cost_of_a_byte;
+
+    how->plan->workspace->rungs |= 1U << kernel_for(weights, tokens)->rung;
+    if (how->gate)
+        how->plan->workspace->rungs |= 1U << kernel_for(how->gate, tokens)->rung;
+    return (job_order){.type = how->then ? &with_sequel : &plain,
+                       .subject = subject,
+                       .part = block,
+                       .items = (uint32_t)weights->is.rows,
+                       .unit = (uint32_t)unit_of_rows(how, tokens),
+                       .most = (uint32_t)most_slab_rows(weights, tokens),
+                       .item_cost = row_cost * (how->gate ? 2 : 1)};
+}
+
+/* A slab stays in the second-level cache while a block's tokens pass over it, so large blocks read
+ * the matrix less often. But each worker should get a few slabs of the usual size. */
+size_t cm_linear_block_tokens(const call_plan *plan, size_t rows, size_t tokens)
+{
+    const size_t wanted = tokens * divide_up(rows, USUAL_ROWS) / plan->workers;
+
+    return size_min(round_up(size_max(wanted, 1), MOST_TOKENS), cm_wave_routes(plan, 2));
+}

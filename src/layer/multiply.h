@@ -1,0 +1,42 @@
+/* The job that multiplies a block's inputs by its expert's matrix. Its items are the matrix's rows,
+ * so a task is a slab. */
+#pragma once
+
+#include "layer/inputs.h"
+
+typedef enum {
+    WRITE_RESULTS,   /* to any array of floats */
+    KEEP_RESULTS,    /* in padded binary32 rows, consecutive within a block */
+    ACTIVATE_RESULTS /* likewise, after the activation */
+} result_use;
+
+typedef struct {
+    call_plan *plan;
+    const matrix *weights;
+    const input_form *input;
+    result_use use;
+    keyed_array output;
+
+    /* For ACTIVATE_RESULTS, where `weights` is up. */
+    const matrix *gate; /* NULL if there is none, or it is interleaved with up */
+    const input_form *gate_input;
+    bool interleaved;
+    activation_rule activation;
+    array input_weights; /* [tokens][slots], if routes' weights multiply the inputs */
+
+    /* Optional. Runs once all of a block's results are there. */
+    void (*then)(void *subject, const route_block *block, const worker *self);
+    void *then_subject;
+} multiplication;
+
+/* `subject` is a multiplication. */
+job_order cm_order_multiplying(void *subject, const route_block *block);
+
+/* How many tokens to put in a block of a linear layer with so many rows. */
+size_t cm_linear_block_tokens(const call_plan *plan, size_t rows, size_t tokens);
+
+static inline float weight_of_route(array weights, const route_block *block, size_t i)
+{
+    const uint32_t route = (uint32_t)row_number(block, BY_ROUTE, i);
+    return ((const float *)row_of(weights, route / block->slots))[route % block->slots];
+}

@@ -1,0 +1,178 @@
+#include "runtime/region.h"
+
+#include "base/error.h"
+#include "base/float_mode.h"
+
+size_t cm_workers_for(const cpumoe_workspace *workspace, size_t work)
+{
+    /* With one token, this takes a few times as long as handing it to a spinning thread. */
+    const size_t least_share = 32768;
+    return size_min(size_max(work / least_share, 1), workspace->context->options.threads);
+}
+
+void cm_carve_schedule(schedule *plan, carver *from, const cpumoe_workspace *workspace,
+                       size_t workers, size_t jobs, size_t stages)
+{
+    const cpumoe_context *context = workspace->context;
+
+    plan->nodes = workers >= context->nodes ? context->nodes : 1;
+    plan->seats = workers / plan->nodes;
+    plan->cursor_stride = cursor_stride_for(stages);
+    plan->cursors = carve(from, workers * plan->cursor_stride, sizeof *plan->cursors);
+    plan->stages = carve(from, stages, sizeof *plan->stages);
+    plan->jobs = carve(from, jobs, sizeof *plan->jobs);
+    plan->cancelled = context->options.cancelled;
+    plan->cancelled_user = context->options.cancelled_user;
+}
+
+/* ---- One schedule ---- */
+
+typedef struct {
+    schedule *plan;
+    const topology *machine;
+} assignment;
+
+static void work(void *argument, size_t index)
+{
+    const assignment *given = argument;
+    const float_mode callers = enter_float_mode();
+
+    cm_work(given->plan, index,
+            given->plan->nodes > 1 ? cm_node_of_cpu(given->machine, cm_current_cpu()) : 0);
+    leave_float_mode(callers);
+}
+
+cpumoe_status cm_run_schedule(cpumoe_workspace *workspace, schedule *plan, size_t workers,
+                              cpumoe_error *error)
+{
+    const cpumoe_context *context = workspace->context;
+    assignment given = {plan, &context->machine};
+
+    if (context->stand_in)
+        context->stand_in(context->options.parallel_for_user, plan, workers);
+    else if (workers == 1)
+        work(&given, 0);
+    else if (workspace->region)
+        cm_run_on_crew(workspace->region, workers, work, &given);
+    else
+        context->options.parallel_for(context->options.parallel_for_user, workers, work, &given);
+    return plan->stopped ? FAIL(error, CPUMOE_CANCELLED, "the call was cancelled") : CPUMOE_OK;
+}
+
+/* ---- One job ---- */
+
+typedef struct {
+    schedule plan;
+    const cpumoe_workspace *workspace;
+    size_t workers;
+    void (*run)(const void *subject, size_t index, const worker *self);
+    const void *subject;
+} plain_stage;
+
+static void lay_out_stage(void *argument, carver *from)
+{
+    plain_stage *self = argument;
+
+    cm_carve_schedule(&self->plan, from, self->workspace, self->workers, 1, 1);
+}
+
+static void run_items(task now, task next, const worker *self)
+{
+    const plain_stage *loop = now.of->is.subject;
+
+    (void)next;
+    for (size_t i = now.first; i < now.first + now.count; i++)
+        loop->run(loop->subject, i, self);
+}
+
+cpumoe_status cm_run_stage(cpumoe_workspace *workspace, size_t workers, size_t count,
+                           size_t cost_of_each,
+                           void (*run)(const void *subject, size_t index, const worker *self),
+                           const void *subject, cpumoe_error *error)
+{
+    static const job_type items = {.run = run_items};
+    plain_stage self = {.workspace = workspace, .workers = workers, .run = run, .subject = subject};
+
+    TRY(cm_reserve(workspace, STAGE_BUFFER, lay_out_stage, &self, error));
+    cm_begin_schedule(&self.plan);
+    cm_add_job(&self.plan, &(job_order){.type = &items,
+                                        .subject = &self,
+                                        .items = (uint32_t)count,
+                                        .unit = 1,
+                                        .most = (uint32_t)count,
+                                        .item_cost = cost_of_each});
+    cm_end_stage(&self.plan);
+    cm_publish_stages(&self.plan, true);
+    return cm_run_schedule(workspace, &self.plan, workers, error);
+}
+
+/* ---- Several schedules ---- */
+
+/* The first of the executor's tasks to begin leads a crew of those that follow. */
+typedef struct {
+    crew team;
+    atomic_size_t arrivals;
+    cpumoe_workspace *workspace;
+    cpumoe_status (*body)(void *argument, cpumoe_error *error);
+    void *argument;
+    cpumoe_error *error;
+    cpumoe_status status;
+} long_region;
+
+static void lead_or_serve(void *argument, size_t index)
+{
+    long_region *self = argument;
+    const size_t member = self->arrivals++;
+
+    (void)index;
+    if (member) {
+        cm_serve(&self->team, member, false);
+        return;
+    }
+    self->workspace->region = &self->team;
+    self->status = self->body(self->argument, self->error);
+    self->workspace->region = NULL;
+    cm_dismiss_crew(&self->team);
+}
+
+cpumoe_status cm_in_one_region(cpumoe_workspace *workspace,
+                               cpumoe_status (*body)(void *argument, cpumoe_error *error),
+                               void *argument, cpumoe_error *error)
+{
+    const cpumoe_context *context = workspace->context;
+    const size_t threads = context->options.threads;
+
+    /* The built-in pool is such a crew already. */
+    if (context->pool || workspace->region || threads == 1)
+        return body(argument, error);
+
+    long_region self = {.workspace = workspace, .body = body, .argument = argument, .error = error};
+    cm_form_crew(&self.team, workspace->crew_members, threads);
+    context->options.parallel_for(context->options.parallel_for_user, threads, lead_or_serve,
+                                  &self);
+    return self.status;
+}
+
+typedef struct {
+    size_t tokens, most;
+    slice_runner run;
+    void *argument;
+} sliced_batch;
+
+static cpumoe_status run_each_slice(void *argument, cpumoe_error *error)
+{
+    const sliced_batch *batch = argument;
+
+    for (size_t done = 0; done < batch->tokens; done += batch->most)
+        TRY(batch->run(batch->argument, done, size_min(batch->most, batch->tokens - done), error));
+    return CPUMOE_OK;
+}
+
+cpumoe_status cm_run_slices(cpumoe_workspace *workspace, size_t tokens, size_t most,
+                            slice_runner run, void *argument, cpumoe_error *error)
+{
+    sliced_batch batch = {tokens, most, run, argument};
+
+    return tokens > most ? cm_in_one_region(workspace, run_each_slice, &batch, error)
+                         : run_each_slice(&batch, error);
+}

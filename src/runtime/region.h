@@ -1,0 +1,34 @@
+/* Running schedules on the context's executor. A parallel region is one call of that executor. */
+#pragma once
+
+#include "runtime/workspace.h"
+
+/* How many workers are worth waking for this many multiply-adds, or work of the same cost. */
+size_t cm_workers_for(const cpumoe_workspace *workspace, size_t work);
+
+/* Gives a schedule its seats, and room for so many jobs and stages. */
+void cm_carve_schedule(schedule *plan, carver *from, const cpumoe_workspace *workspace,
+                       size_t workers, size_t jobs, size_t stages);
+
+/* Tasks run in the standard float mode. The only error is CPUMOE_CANCELLED. */
+cpumoe_status cm_run_schedule(cpumoe_workspace *workspace, schedule *plan, size_t workers,
+                              cpumoe_error *error);
+
+/* A schedule of one job: run(subject, i, worker) for each i below `count`. Uses STAGE_BUFFER. */
+cpumoe_status cm_run_stage(cpumoe_workspace *workspace, size_t workers, size_t count,
+                           size_t cost_of_each,
+                           void (*run)(const void *subject, size_t index, const worker *self),
+                           const void *subject, cpumoe_error *error);
+
+/* Calls `body`, which may run any number of schedules. Together they make one parallel region. */
+cpumoe_status cm_in_one_region(cpumoe_workspace *workspace,
+                               cpumoe_status (*body)(void *argument, cpumoe_error *error),
+                               void *argument, cpumoe_error *error);
+
+typedef cpumoe_status (*slice_runner)(void *argument, size_t first_token, size_t tokens,
+                                      cpumoe_error *error);
+
+/* Takes a batch `most` tokens at a time, in one region. No slice is larger than the first, so only
+ * the first can run out of memory. */
+cpumoe_status cm_run_slices(cpumoe_workspace *workspace, size_t tokens, size_t most,
+                            slice_runner run, void *argument, cpumoe_error *error);
