@@ -97,11 +97,16 @@ target_link_libraries(cpumoe-static PRIVATE cpumoe_reference -static)
 
 # ---- Bindings. Both find their host's functions at run time. ----
 
-if(NOT WIN32)
-  find_sources(plugin_sources bindings/ggml/*.c)
-  add_library(ggml-cpumoe MODULE ${plugin_sources} bindings/openmp.c)
-  target_include_directories(ggml-cpumoe PRIVATE . src)
-  target_link_libraries(ggml-cpumoe PRIVATE cpumoe_static ${CMAKE_DL_LIBS})
+find_sources(plugin_sources bindings/ggml/*.c)
+add_library(ggml-cpumoe MODULE ${plugin_sources})
+target_include_directories(ggml-cpumoe PRIVATE . src)
+target_link_libraries(ggml-cpumoe PRIVATE cpumoe_static ${CMAKE_DL_LIBS})
+
+if(WIN32)
+  set_target_properties(ggml-cpumoe PROPERTIES PREFIX "")
+else()
+  # The host closes the plug-in, yet keeps pointers to its functions.
+  target_link_options(ggml-cpumoe PRIVATE -Wl,-z,nodelete)
 
   # The library, and an executor for PyTorch's threads.
   add_library(cpumoe-python MODULE bindings/openmp.c $<TARGET_OBJECTS:exported_core> ${rung_objects})

@@ -14,7 +14,7 @@ define build
 endef
 .NOTPARALLEL:
 .PHONY: all static windows demo install clean lint test test-all test-sanitizers test-rungs fuzz \
-	test-system test-torch test-hosts small-models abi-baseline \
+	test-system test-torch test-hosts test-all-hosts small-models abi-baseline \
 	bench-peers bench-host bench-linear bench-torch
 
 all:
@@ -90,6 +90,11 @@ test-hosts: all
 	@tools/setup.sh hosts
 	$(CPUMOE_CACHE)/llama-cpp-python/bin/python -m pytest tests/hosts
 
+# The versions between the oldest and the newest too, Windows and Ollama. CI leaves it out.
+test-all-hosts: all windows
+	@tools/setup.sh hosts more-hosts
+	ALL_HOSTS=1 $(CPUMOE_CACHE)/llama-cpp-python/bin/python -m pytest tests/hosts
+
 lint:
 	@tools/setup.sh build test lint onednn torch
 	@cmake -S . -B build --log-level=WARNING >/dev/null
@@ -102,8 +107,9 @@ bench-peers: all
 
 bench-host: all
 	@tools/setup.sh hosts
-	PYTHONPATH=build/python:tests:tests/hosts $(CPUMOE_CACHE)/llama-cpp-python/bin/python \
-		bench/end_to_end.py build $(or $(LAYERS),12) $(or $(FORMATS),Q4_K_M)
+	PYTHONPATH=tests:tests/hosts $(CPUMOE_CACHE)/llama-cpp-python/bin/python bench/end_to_end.py \
+		build $(CPUMOE_CACHE)/hosts/1.0/bin/llama-bench $(or $(FORMATS),Q4_K_M) \
+		--layers $(or $(LAYERS),6) $(if $(IK),--ik "$(IK)")
 
 bench-linear: all
 	@tools/setup.sh onednn

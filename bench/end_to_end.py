@@ -1,91 +1,87 @@
-"""Times llama-cpp-python with and without the plug-in, on a model shaped like Qwen3-30B-A3B.
+"""Times llama-bench with and without the plug-in, on models shaped like Qwen3-30B-A3B.
 
-Usage: end_to_end.py FOLDER LAYERS FORMAT...
-
-Each mode is a process of its own, and they take turns. `make bench-host` runs it.
+The contenders take turns, and each is counted in its better mode. `make bench-host` runs it.
 """
 
-import multiprocessing
-import re
+import argparse
+import json
+import os
 import statistics
-import sys
-import time
-from multiprocessing.connection import Connection
+import subprocess
 from pathlib import Path
+from typing import NamedTuple
 
-import llama_cpp
-import numpy as np
-from generated import Model
-
-import cpumoe
-
-MODES = ("host", "cpumoe", "host without repacking", "cpumoe without repacking")
-ROUNDS, PROMPT, GENERATED = 3, 512, 64
+from generated import qwen3_shaped
 
 
-def peak_memory() -> float:
-    """In MB, mapped weights included."""
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
+class Round(NamedTuple):
+    prompt: float
+    generation: float
+    megabytes: float
 
 
-def serve(mode: str, path: Path, pipe: Connection) -> None:
-    """Sends the load time, and then the rates and peak memory of a round for each request."""
-    llama_cpp.llama_backend_init()
-    if mode.startswith("cpumoe"):
-        cpumoe.attach_to_llama_cpp()
-    defaults = llama_cpp.llama_model_default_params()
-    defaults.use_extra_bufts = "without" not in mode
-    llama_cpp.llama_cpp.llama_model_default_params = lambda: defaults
-
-    start = time.perf_counter()
-    host = llama_cpp.Llama(
-        str(path), n_ctx=1024, n_threads=2, n_threads_batch=2, flash_attn=True, verbose=False
-    )
-    pipe.send(time.perf_counter() - start)
-    tokens = np.random.default_rng(0).integers(3, 259, PROMPT + GENERATED).tolist()
-    while pipe.recv():
-        host.reset()
-        start = time.perf_counter()
-        host.eval(tokens[:PROMPT])
-        middle = time.perf_counter()
-        for token in tokens[PROMPT:]:
-            host.eval([token])
-        pipe.send(
-            (PROMPT / (middle - start), GENERATED / (time.perf_counter() - middle), peak_memory())
-        )
+def run_once(words: list[str]) -> Round:
+    """The first repetition of each test warms it up, and the last one counts."""
+    tests = ["-p", "512", "-n", "32", "-r", "2", "-o", "json"]
+    program = subprocess.Popen([*words, *tests], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    assert program.stdout
+    printed = program.stdout.read()
+    _, status, usage = os.wait4(program.pid, 0)
+    if status:
+        raise SystemExit(f"failed: {' '.join(words)}")
+    prompt, generation = (test["samples_ts"][-1] for test in json.loads(printed))
+    return Round(prompt, generation, usage.ru_maxrss * 1024 / 1e6)
 
 
-def compare(path: Path, name: str) -> None:
-    """The modes without repacking take one round, for their memory."""
-    pipes, loads = [], []
-    for mode in MODES:
-        ours, theirs = multiprocessing.Pipe()
-        multiprocessing.Process(target=serve, args=(mode, path, theirs)).start()
-        pipes.append(ours)
-        loads.append(ours.recv())
-    rounds: list[list[tuple[float, ...]]] = [[] for _ in MODES]
-    for index in [0, 1] * ROUNDS + [2, 3]:
-        time.sleep(0.05)
-        pipes[index].send(True)
-        rounds[index].append(pipes[index].recv())
-    for mode, pipe, load, found in zip(MODES, pipes, loads, rounds, strict=True):
-        pipe.send(False)
-        prompt, generation, memory = (statistics.median(each) for each in zip(*found, strict=True))
+def compare(name: str, model: Path, options: argparse.Namespace) -> None:
+    common = ["-m", str(model), "-t", str(options.threads)]
+    host = [options.llama_bench, *common, "--no-warmup"]
+    modes = {
+        ("cpumoe", ""): [str(options.build / "cpumoe"), "exec", "--", *host],
+        ("host", "--repack 0"): [*host, "--repack", "0"],
+        ("host", "--repack 1"): [*host, "--repack", "1"],
+    }
+    for repack in "01" if options.ik else "":
+        modes["ik", f"-rtr {repack}"] = [options.ik, *common, "-w", "0", "-rtr", repack]
+
+    rounds: dict[tuple[str, str], list[Round]] = {mode: [] for mode in modes}
+    for _ in range(options.rounds):
+        for mode, words in modes.items():
+            rounds[mode].append(run_once(words))
+
+    ours = rounds["cpumoe", ""]
+    for mode, found in rounds.items():
+        cells = [name, " ".join(mode).strip()]
+        for test in range(2):
+            ratios = sorted(a[test] / b[test] for a, b in zip(ours, found, strict=True))
+            spread = f"{statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+            rate = statistics.median(each[test] for each in found)
+            cells += [f"{rate:.0f}", "" if found is ours else spread]
         print(
-            f"| {name} | {mode} | {prompt:.0f} | {generation:.1f} | {load:.2f} | {memory:.0f} |",
-            flush=True,
+            "|", " | ".join(cells), f"| {max(each.megabytes for each in found):.0f} |", flush=True
         )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path, help="our build folder, which also gets the model")
+    parser.add_argument("llama_bench")
+    parser.add_argument("formats", nargs="+", help="such as Q4_K_M, IQ3_M, Q8_0 or dense-Q4_K_M")
+    parser.add_argument("--ik", help="ik_llama.cpp's llama-bench")
+    parser.add_argument("--layers", type=int, default=6)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    options = parser.parse_args()
+
+    print("| Model | Mode | Prompt, tokens/s | Our gain | Generation | Our gain | Peak MB |")
+    print("|---|---|---|---|---|---|---|")
+    for name in options.formats:
+        model = qwen3_shaped(name, options.layers).write(options.build / "qwen3-shaped.gguf")
+        try:
+            compare(name, model, options)
+        finally:
+            model.unlink()
 
 
 if __name__ == "__main__":
-    print(
-        "| Experts | Mode | Prompt, tokens/s | Generation, tokens/s | Load, s | Peak memory, MB |"
-    )
-    print("|---|---|---|---|---|---|")
-    for experts_format in sys.argv[3:]:
-        shape = {"hidden": 2048, "width": 768, "experts": 128, "top_k": 8, "heads": 32, "head": 128}
-        model = Model("qwen3moe", experts_format, "Q4_K_M", int(sys.argv[2]), **shape)
-        written = model.write(Path(sys.argv[1]) / "qwen3-shaped.gguf")
-        del model
-        compare(written, experts_format)
-        written.unlink()
+    main()

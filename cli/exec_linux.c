@@ -62,7 +62,7 @@ bool create_notes(char path[LONGEST_TOOL_PATH])
 /* Leaves the user's other libraries in the list, and adds `plugin` unless it is NULL. */
 static bool set_preloads(const char *plugin)
 {
-    const char *old = getenv("LD_PRELOAD") ? getenv("LD_PRELOAD") : "";
+    const char *variable = getenv("LD_PRELOAD"), *old = variable ? variable : "";
     const size_t size = strlen(old) + (plugin ? strlen(plugin) : 0) + 3;
     char *list = calloc(size, 1);
 

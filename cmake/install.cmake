@@ -19,9 +19,9 @@ file(RELATIVE_PATH to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INS
 configure_file(cmake/cpumoe.pc.in cpumoe.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/cpumoe.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
-if(NOT WIN32)
-  install(TARGETS ggml-cpumoe LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+install(TARGETS ggml-cpumoe LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 
+if(NOT WIN32)
   # What lies inside the Python package. A wheel takes the source by itself.
   install(TARGETS cpumoe cpumoe-python ggml-cpumoe
     RUNTIME DESTINATION bin COMPONENT python EXCLUDE_FROM_ALL

@@ -39,7 +39,7 @@ tidy_runs() {
     for file in $(sources '*windows.c'); do
         echo "$file -- $common --target=x86_64-w64-mingw32 -isystem /usr/share/mingw-w64/include -D_WIN32_WINNT=0x0a00"
     done
-    for file in $(sources '*.c' ":!$units" ':!tests/rungs/rom' ':!*windows.c'); do
+    for file in $(sources '*.c' ":!$units" ':!tests/rungs/rom' ':!tests/hosts' ':!*windows.c'); do
         echo "$file -- $common"
     done
 }

@@ -12,7 +12,8 @@
 #   mingw      the cross compiler for Windows
 #   system     Wine, abigail, pkg-config, man and a C++ compiler
 #   torch      Python with PyTorch and transformers
-#   hosts      conda-forge's llama.cpp, and llama-cpp-python built for this CPU
+#   hosts      conda-forge's llama.cpp, and llama-cpp-python built for this CPU with its programs
+#   more-hosts other versions and builds of llama.cpp, two for Windows among them, and Ollama
 #   onednn     oneDNN, for the benchmark of small linear layers
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -77,22 +78,8 @@ torch_with() {
     fi
 }
 
-# ggml's private headers, for a test of the plug-in's offsets.
-headers_of() {
-    "$cache/llama-cpp-python/bin/pip" download -q --no-deps --no-binary llama-cpp-python -d "$1" "$2"
-    tar xf "$1"/*.tar.gz -C "$1" --strip-components=4 --wildcards '*/vendor/llama.cpp/ggml/*.h'
-    rm "$1"/*.tar.gz
-}
-
-# llama.cpp's writer of a small random model of each architecture, linked to the wheel's libraries.
-model_writer_of() {
-    local source=$1/source libraries
-    libraries=$(echo "$cache"/llama-cpp-python/lib/python*/site-packages/lib)
-    "$cache/llama-cpp-python/bin/pip" download -q --no-deps --no-binary llama-cpp-python -d "$source" "$2"
-    tar xf "$source"/*.tar.gz -C "$source" --strip-components=3 --wildcards '*/vendor/llama.cpp/*'
-    g++ -std=c++17 "$source/tests/test-llama-archs.cpp" -I"$source"/{include,ggml/include,common,vendor} \
-        -L"$libraries" -Wl,-rpath,"$libraries" -l{llama-common,llama,ggml,ggml-base} -o "$1/test-llama-archs"
-    rm -r "$source"
+host_from() {
+    PIP=$cache/llama-cpp-python/bin/pip tests/hosts/build_host.sh "$@"
 }
 
 host_version=0.3.38
@@ -137,11 +124,21 @@ for need; do
         make_once llama.cpp conda_with llama.cpp=9222
         # The wheel is compiled for this CPU, so a cache that moves to another must not be reused.
         cpu=$(grep -m1 -E '^(flags|Features)' /proc/cpuinfo | cksum | cut -d' ' -f1)
-        make_once "llama-cpp-python-$cpu" python_with \
+        CMAKE_ARGS=-DLLAVA_BUILD=OFF make_once "llama-cpp-python-$cpu" python_with \
             --no-cache-dir "llama-cpp-python==$host_version" huggingface_hub==2.8.0 "${testing[@]}"
         ln -sfn "llama-cpp-python-$cpu" "$cache/llama-cpp-python"
-        make_once ggml-headers headers_of "llama-cpp-python==$host_version"
-        make_once llama-models model_writer_of "llama-cpp-python==$host_version"
+        make_once hosts/1.0 host_from "$host_version" programs "$cache/llama-cpp-python"
+        ;;
+    more-hosts)
+        need_packages g++-mingw-w64-x86-64-posix wine wine64
+        windows=(--toolchain "$PWD/cmake/mingw.cmake" -DBUILD_SHARED_LIBS=ON -DGGML_OPENMP=OFF
+            -DCMAKE_CXX_COMPILER=x86_64-w64-mingw32-g++-posix -DCMAKE_C_FLAGS=-D_WIN32_WINNT=0x601 "-DCMAKE_CXX_FLAGS=-Wa,-mbig-obj")
+        make_once hosts/0.15 host_from 0.3.30 libraries -DGGML_OPENMP=OFF
+        make_once hosts/0.20 host_from 0.3.35 libraries
+        make_once hosts/0.25 host_from 0.3.36 libraries -DGGML_BACKEND_DL=ON -DGGML_NATIVE=OFF -DGGML_OPENMP=OFF
+        make_once hosts/windows-0.20 host_from 0.3.35 libraries "${windows[@]}"
+        make_once hosts/windows-0.25 host_from 0.3.36 libraries "${windows[@]}" -DGGML_BACKEND_DL=ON
+        make_once ollama conda_with 'ollama=0.24.0=cpu*'
         ;;
     onednn)
         make_once onednn conda_with onednn=3.13.4

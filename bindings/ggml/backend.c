@@ -1,191 +1,236 @@
 #include "bindings/ggml/backend.h"
 
-#include "bindings/ggml/fuse.h"
+#include "base/error.h"
+#include "bindings/ggml/report.h"
+#include "bindings/ggml/slots.h"
+#include "bindings/ggml/steps.h"
 
-#include <stdatomic.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
+typedef int (*graph_computer)(host_backend *backend, host_graph *source);
+typedef void (*backend_destroyer)(host_backend *backend);
+typedef void (*abort_setter)(host_backend *backend, bool (*callback)(void *user), void *user);
+
+/* A custom node, which runs the plan's step of the same number. */
 typedef struct {
-    host_backend table;
-    host_backend *cpu; /* for nodes that aren't products, in layers that we don't fuse */
-    void *arena;
-    host_graph *one_node;
-    void (*set_cpu_threads)(host_backend *cpu, int threads);
-    bool on_openmp;
-    openmp_team team;
-    cpumoe_context *context;
-    cpumoe_workspace *workspace;
-    float *ones;
-    size_t one_count;
-} backend;
+    struct wrapper *owner;
+    tensor *node;
+    team team;
+} station;
 
-/* ---- The line in the log ---- */
+/* A process may compute with several models at once, so all state belongs to a backend. */
+typedef struct wrapper {
+    host_backend *backend;
+    struct wrapper *next;
+    graph_computer host_compute;
+    backend_destroyer host_free;
+    bool (*abort_callback)(void *user);
+    void *abort_user;
 
-enum { MOST_LAYERS = 1024 };
-static atomic_bool layers_seen[MOST_LAYERS], announced;
+    plan plan;
+    runner runner;
+    host_arena *arena; /* holds the stations' nodes, and the empty one */
+    tensor *empty_node;
+    station *stations;
+    size_t station_count;
 
-void note_layer(const tensor *weights)
+    /* Of the graph in hand. */
+    pthread_t first_thread;
+    atomic_int status;
+    cpumoe_error *error;
+} wrapper;
+
+/* ---- Finding a backend's wrapper ---- */
+
+static pthread_mutex_t wrappers_lock = PTHREAD_MUTEX_INITIALIZER;
+static wrapper *wrappers;
+
+static wrapper *find_wrapper(const host_backend *backend, bool and_remove)
 {
-    if (strncmp(weights->name, "blk.", 4) == 0)
-        layers_seen[strtoul(weights->name + 4, NULL, 10) % MOST_LAYERS] = true;
+    pthread_mutex_lock(&wrappers_lock);
+    wrapper **link = &wrappers;
+    while (*link && (*link)->backend != backend)
+        link = &(*link)->next;
+
+    wrapper *found = *link;
+    if (found && and_remove)
+        *link = found->next;
+    pthread_mutex_unlock(&wrappers_lock);
+    return found;
 }
 
-static size_t layers_taken(void)
-{
-    size_t count = 0;
+/* ---- Stopping early ---- */
 
-    for (size_t i = 0; i < MOST_LAYERS; i++)
-        count += layers_seen[i];
-    return count;
+static abort_setter host_set_abort_callback;
+
+/* The host asks this after each node, and the library between the tasks of a step. The program's
+ * own callback is only ever called on the first thread, as ggml does it. */
+static bool should_stop(void *user)
+{
+    wrapper *self = user;
+
+    if (self->abort_callback && self->status == GRAPH_OK &&
+        pthread_equal(pthread_self(), self->first_thread) && self->abort_callback(self->abort_user))
+        self->status = GRAPH_ABORTED;
+    return self->status != GRAPH_OK;
 }
 
-static void announce(const backend *self)
+void set_abort_callback(host_backend *backend, bool (*callback)(void *user), void *user)
 {
-    if (self->context && !announced && !atomic_exchange(&announced, true))
-        say("running the experts of %zu layers on %s, in ggml %s", layers_taken(),
-            cpumoe_context_describe(self->context)->isa, host.version);
-}
+    wrapper *self = find_wrapper(backend, false);
 
-/* ---- Threads ---- */
-
-static void drop_context(backend *self)
-{
-    cpumoe_workspace_destroy(self->workspace);
-    cpumoe_context_destroy(self->context);
-    self->workspace = NULL;
-    self->context = NULL;
-}
-
-/* Hosts switch between two counts. On OpenMP, a context for the larger serves both. */
-static void fit_context(backend *self)
-{
-    const size_t current = self->context ? cpumoe_context_describe(self->context)->threads : 0;
-    const size_t wanted = self->team.threads;
-    cpumoe_error error;
-
-    if (self->on_openmp ? current >= wanted : current == wanted)
-        return;
-    drop_context(self);
-
-    const cpumoe_options options = {.size = sizeof options,
-                                    .threads = wanted,
-                                    .parallel_for = self->on_openmp ? run_on_openmp : NULL,
-                                    .parallel_for_user = &self->team};
-    if (cpumoe_context_create(&options, &self->context, &error) ||
-        cpumoe_workspace_create(self->context, &self->workspace, &error)) {
-        say("%s", error.message);
-        drop_context(self);
+    if (self) {
+        self->abort_callback = callback;
+        self->abort_user = user;
+    } else {
+        host_set_abort_callback(backend, callback, user);
     }
-}
-
-void set_thread_count(host_backend *table, int threads)
-{
-    backend *self = table->context;
-
-    if (self->set_cpu_threads)
-        self->set_cpu_threads(self->cpu, threads);
-    self->team.threads = threads < 1 ? 1 : threads > 1024 ? 1024 : (size_t)threads;
 }
 
 /* ---- Computing ---- */
 
-static const float *ones(backend *self, size_t count)
+static void enter_station(tensor *node, int thread, int threads, void *user)
 {
-    if (count > self->one_count) {
-        free(self->ones);
-        self->ones = malloc(count * sizeof *self->ones);
-        self->one_count = self->ones ? count : 0;
-        for (size_t i = 0; i < self->one_count; i++)
-            self->ones[i] = 1;
+    station *here = user;
+    wrapper *self = here->owner;
+
+    (void)node;
+    if (thread) {
+        serve_team(&here->team, thread);
+        return;
     }
-    return self->ones;
-}
+    here->team.threads = threads;
+    if (self->status == GRAPH_OK) {
+        cpumoe_error cause;
+        const step *next = &self->plan.steps[here - self->stations];
+        const cpumoe_status status = run_step(&self->runner, next, &here->team, &cause);
 
-static bool run_fused(backend *self, host_graph *graph)
-{
-    fused_layer fused;
-
-    if (!fuse_layer(graph, &fused))
-        return false;
-    if (!fused.batch.weights)
-        fused.batch.weights = ones(self, fused.batch.tokens * fused.batch.slots);
-    return cpumoe_forward(self->workspace, &fused.layer, &fused.batch, NULL) == CPUMOE_OK;
-}
-
-static bool run_product(backend *self, const tensor *node)
-{
-    if (!is_our_product(node) || !(node->flags & FLAG_COMPUTE))
-        return false;
-
-    const cpumoe_matrix matrix = matrix_of(node);
-    const cpumoe_batch batch = batch_of(node, node);
-    return cpumoe_expert_product(self->workspace, &matrix, node->sources[0]->shape[2], &batch,
-                                 node->sources[1]->shape[1] > 1, NULL) == CPUMOE_OK;
-}
-
-/* A call that the library refuses has written nothing, so the host's CPU backend can take over. */
-static int compute(host_backend *table, host_graph *graph)
-{
-    backend *self = table->context;
-
-    fit_context(self);
-    announce(self);
-    if (run_fused(self, graph))
-        return GRAPH_OK;
-    for (int i = 0; i < host.ggml_graph_n_nodes(graph); i++) {
-        const tensor *node = host.ggml_graph_node(graph, i);
-        if (is_view(node) || run_product(self, node))
-            continue;
-
-        host.ggml_graph_clear(self->one_node);
-        host.ggml_graph_add_node(self->one_node, node);
-        if (host.ggml_backend_graph_compute(self->cpu, self->one_node) != GRAPH_OK)
-            return GRAPH_FAILED;
+        if (status != CPUMOE_OK && status != CPUMOE_CANCELLED) {
+            cm_describe_error(self->error, "%s: %s", self->plan.graph.nodes[next->position]->name,
+                              cause.message);
+            self->status = GRAPH_FAILED;
+        }
     }
-    return GRAPH_OK;
+    dismiss_team(&here->team);
 }
 
-static const char *backend_name(host_backend *table)
+static bool make_stations(wrapper *self)
 {
-    (void)table;
-    return "cpumoe";
-}
+    const size_t count = self->plan.capacity;
 
-static void destroy_backend(host_backend *table)
-{
-    backend *self = table->context;
-
-    drop_context(self);
-    host.ggml_backend_free(self->cpu);
+    if (self->station_count >= self->plan.count)
+        return true;
     host.ggml_free(self->arena);
-    free(self->ones);
+    free(self->stations);
+    self->station_count = 0;
+    self->arena = host.ggml_init(
+        (arena_options){(count + 1) * host.ggml_tensor_overhead(), .no_tensor_data = true});
+    self->stations = calloc(count, sizeof *self->stations);
+    if (!self->arena || !self->stations)
+        return false;
+
+    self->empty_node = host.ggml_new_tensor_3d(self->arena, TYPE_F32, 1, 1, 1);
+    for (station *each = self->stations; each < self->stations + count; each++) {
+        each->owner = self;
+        each->node = new_custom_node(self->arena, enter_station, each);
+    }
+    self->station_count = count;
+    return true;
+}
+
+/* Every node keeps its position, as the host's own fusions look at a node's neighbours. */
+static void swap_nodes(wrapper *self, tensor **nodes)
+{
+    for (size_t i = 0; i < self->plan.graph.count; i++)
+        if (self->plan.graph.facts[i].fate != LEFT_TO_HOST)
+            nodes[i] = self->empty_node;
+    for (size_t i = 0; i < self->plan.count; i++) {
+        self->stations[i].team = (team){0};
+        nodes[self->plan.steps[i].position] = self->stations[i].node;
+    }
+}
+
+int compute_graph(host_backend *backend, host_graph *source, cpumoe_error *error)
+{
+    wrapper *self = find_wrapper(backend, false);
+    scratch *staged = &self->runner.staged;
+
+    if (!make_plan(&self->plan, source) || !make_stations(self) ||
+        !make_room((void *)&staged->bytes, &staged->capacity, self->plan.staged_bytes, 1))
+        return FAIL(error, GRAPH_FAILED, "no memory to plan a graph");
+    self->first_thread = pthread_self();
+    self->error = error;
+
+    tensor **nodes = host.ggml_graph_nodes(source);
+    swap_nodes(self, nodes);
+    const int status = self->host_compute(backend, source);
+    memcpy((void *)nodes, (void *)self->plan.graph.nodes,
+           self->plan.graph.count * sizeof(tensor *));
+
+    const int our_status = atomic_exchange(&self->status, GRAPH_OK);
+    return our_status != GRAPH_OK ? our_status : status;
+}
+
+const plan *last_plan(host_backend *backend)
+{
+    return &find_wrapper(backend, false)->plan;
+}
+
+/* ---- The functions that we put in a backend's slots ---- */
+
+static int graph_compute(host_backend *backend, host_graph *source)
+{
+    cpumoe_error error;
+
+    error.message[0] = '\0';
+    close_report();
+
+    const int status = compute_graph(backend, source, &error);
+    if (error.message[0])
+        say("the graph failed: %s", error.message);
+    else
+        report_plan(last_plan(backend));
+    return status;
+}
+
+static void free_backend(host_backend *backend)
+{
+    wrapper *self = find_wrapper(backend, true);
+
+    self->host_free(backend);
+    free_plan(&self->plan);
+    free_runner(&self->runner);
+    host.ggml_free(self->arena);
+    free(self->stations);
     free(self);
 }
 
-host_backend *create_backend(host_device *device, const char *parameters)
+void prepare_backends(host_registry *cpu)
 {
-    static const uint8_t guid[16] = {0x63, 0x70, 0x75, 0x6d, 0x6f, 0x65, 0x4b, 0x1d,
-                                     0x9a, 0x27, 0xe5, 0x30, 0x8c, 0x51, 0xf6, 0x02};
-    host_device *cpu_device = host.ggml_backend_dev_by_type(DEVICE_CPU);
-    backend *self = calloc(1, sizeof *self);
+    host_set_abort_callback = (abort_setter)host.ggml_backend_reg_get_proc_address(
+        cpu, "ggml_backend_set_abort_callback");
+}
 
-    (void)parameters;
-    if (self && cpu_device)
-        self->cpu = host.ggml_backend_dev_init(cpu_device, NULL);
-    if (!self || !self->cpu) {
-        free(self);
-        return NULL;
-    }
-    self->table = (host_backend){
-        guid, backend_name, destroy_backend, .compute = compute, .device = device, .context = self};
-    self->arena = host.ggml_init((arena_options){.bytes = 4096, .no_tensor_data = true});
-    self->one_node = host.ggml_new_graph_custom(self->arena, 1, false);
-    self->on_openmp = find_openmp(&self->team);
-    self->team.threads = 1;
+bool wrap_backend(host_backend *backend)
+{
+    wrapper *self = calloc(1, sizeof *self);
 
-    void *symbol = host.ggml_backend_reg_get_proc_address(
-        host.ggml_backend_dev_backend_reg(cpu_device), "ggml_backend_set_n_threads");
-    memcpy((void *)&self->set_cpu_threads, (void *)&symbol, sizeof symbol);
-    return &self->table;
+    if (!self)
+        return false;
+    self->backend = backend;
+    self->runner = (runner){.cancelled = should_stop, .cancelled_user = self};
+    self->host_compute =
+        (graph_computer)replace_slot(backend, BACKEND_GRAPH_COMPUTE, (any_function)graph_compute);
+    self->host_free =
+        (backend_destroyer)replace_slot(backend, BACKEND_FREE, (any_function)free_backend);
+    if (host_set_abort_callback)
+        host_set_abort_callback(backend, should_stop, self);
+
+    pthread_mutex_lock(&wrappers_lock);
+    self->next = wrappers;
+    wrappers = self;
+    pthread_mutex_unlock(&wrappers_lock);
+    return true;
 }

@@ -1,12 +1,20 @@
-/* One backend for each of the host's contexts: it computes the splits that were given to us. */
+/* One of the host's CPU backends, with our steps put into each graph that it computes. */
 #pragma once
 
-#include "bindings/ggml/host.h"
+#include "bindings/ggml/plan.h"
 
-/* NULL only if the host can't make a CPU backend, or memory runs out. */
-host_backend *create_backend(host_device *device, const char *parameters);
+/* Once, before any backend is wrapped. */
+void prepare_backends(host_registry *cpu);
 
-void set_thread_count(host_backend *backend, int threads);
+/* False for lack of memory, and then the backend stays as it was. */
+bool wrap_backend(host_backend *backend);
 
-/* For the one line that says how many layers we took. */
-void note_layer(const tensor *weights);
+/* Stands in for the host's function of this name, so that a long step can be stopped half way. */
+void set_abort_callback(host_backend *backend, bool (*callback)(void *user), void *user);
+
+/* Computes a graph on a wrapped backend, and returns ggml's status. `error` gets the cause of a
+ * failure of ours, or is left alone. */
+int compute_graph(host_backend *backend, host_graph *source, cpumoe_error *error);
+
+/* What the backend did with its last graph. */
+const plan *last_plan(host_backend *backend);

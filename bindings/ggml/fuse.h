@@ -1,14 +1,28 @@
-/* Reads a split of the host's graph as one call of cpumoe_forward. */
+/* Recognises the nodes of a feed-forward layer, so that one call can stand for them all. */
 #pragma once
 
-#include "bindings/ggml/nodes.h"
+#include "bindings/ggml/graph.h"
 
-/* Points into itself, so it must not be moved. */
 typedef struct {
-    cpumoe_layer layer;
-    cpumoe_matrix gate, up, down;
-    cpumoe_batch batch; /* with no `weights` if the graph applies none after the experts */
+    const tensor *product;
+    const tensor *half; /* a view of some of its rows, where gate and up are one matrix */
+    const tensor *scales, *bias, *bias_ids;
+} projection;
+
+typedef struct {
+    projection gate, up, down; /* a layer without a gate has no product there */
+    cpumoe_activation activation;
+    float clamp, gate_cap, up_cap, swiglu_alpha;
+    bool clamp_after;
+    const tensor *norm_weight;
+    float norm_epsilon;
+
+    const tensor *route_weights; /* NULL if every weight is 1 */
+    const tensor *output;
+    bool output_per_slot;  /* the sum of the slots is left to later nodes */
+    const tensor *divisor; /* to be filled with ones: see match_down */
 } fused_layer;
 
-/* False unless the graph is exactly one layer, in a form that we know. */
-bool fuse_layer(host_graph *graph, fused_layer *fused);
+/* Looks for a layer whose last node is at position `end`. If it can run in that node's place, its
+ * nodes are marked as fused. A dense layer counts as one with a single expert. */
+bool fuse_layer(graph *nodes, size_t end, fused_layer *layer);

@@ -1,129 +1,140 @@
 #include "bindings/ggml/host.h"
 
-#include "base/compiler.h"
-#include "base/text.h"
+#include "base/error.h"
+#include "bindings/ggml/loader.h"
 
-#include <dlfcn.h>
-#include <link.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <stdatomic.h>
 #include <string.h>
+#include <strings.h>
 
-host_functions host;
+host_interface host;
 
-void say(const char *format, ...)
+/* ---- Operations and types, by name ---- */
+
+/* ggml can't say how many operations or types it has, so each number is looked up when a tensor
+ * first shows it. These tables hold the answer plus one. */
+enum { MOST_NUMBERS = 256 };
+static _Atomic uint8_t operations[MOST_NUMBERS], formats[MOST_NUMBERS];
+
+static size_t remembered(_Atomic uint8_t *table, int number, size_t (*look_up)(int number))
 {
-    char line[600];
-    va_list arguments;
+    uint8_t entry = atomic_load_explicit(&table[number], memory_order_relaxed);
 
-    va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
-    make_printable(line);
-    fprintf(stderr, "cpumoe: %s\n", line);
-}
-
-typedef struct {
-    const char *prefix;
-    const char *paths[32];
-    size_t count;
-} library_search;
-
-static int note_library(struct dl_phdr_info *library, size_t size, void *argument)
-{
-    library_search *search = argument;
-    const char *slash = strrchr(library->dlpi_name, '/');
-
-    (void)size;
-    if (slash && strncmp(slash + 1, search->prefix, strlen(search->prefix)) == 0)
-        search->paths[search->count++] = library->dlpi_name;
-    return search->count == COUNT_OF(search->paths);
-}
-
-/* In the loaded libraries whose names begin so, and in what they depend on. Python loads them
- * privately, so they must be asked one by one. Sets the function pointer at `function`. */
-static bool find(const char *prefix, const char *name, void *function)
-{
-    library_search search = {.prefix = prefix};
-    void *symbol = NULL;
-
-    dl_iterate_phdr(note_library, &search);
-    for (size_t i = 0; i < search.count && !symbol; i++) {
-        void *library = dlopen(search.paths[i], RTLD_LAZY | RTLD_NOLOAD);
-        if (library) {
-            symbol = dlsym(library, name);
-            dlclose(library);
-        }
+    if (!entry) {
+        entry = (uint8_t)(look_up(number) + 1);
+        atomic_store_explicit(&table[number], entry, memory_order_relaxed);
     }
-    memcpy(function, (void *)&symbol, sizeof symbol);
-    return symbol != NULL;
+    return entry - 1U;
 }
 
-static const shim *shim_for(const char *version)
+static size_t look_up_operation(int number)
 {
-    char *rest;
-    const long major = strtol(version, &rest, 10),
-               minor = *rest == '.' ? strtol(rest + 1, NULL, 10) : -1;
+#define X(name) #name,
+    static const char *const names[] = {OPERATIONS(X)};
+#undef X
+    const char *name = host.ggml_op_name(number);
+    size_t i = 0;
 
-    for (size_t i = 0; i < COUNT_OF(shims); i++)
-        if (major == shims[i].major && minor >= shims[i].first_minor &&
-            minor <= shims[i].last_minor)
-            return &shims[i];
-    return NULL;
+    while (i < COUNT_OF(names) && strcmp(names[i], name) != 0)
+        i++;
+    return i;
 }
 
-/* Layouts have changed without a new version, so try ours on the host's own objects. */
-static bool layout_fits(const shim *layout)
+static size_t look_up_format(int type)
 {
-    enum { TENSOR_OVERHEAD = 368 };
-    _Alignas(64) static char memory[64];
-    host_buffer *buffer = host.ggml_backend_cpu_buffer_from_ptr(memory, sizeof memory);
+    const char *name = host.ggml_type_name(type);
+    const cpumoe_format_info *format;
+    size_t i = 0;
 
-    if (!buffer)
+    for (; (format = cpumoe_format_at(i)); i++)
+        if (name && strcasecmp(format->name, name) == 0 &&
+            format->block_bytes == host.ggml_type_size(type) &&
+            (int64_t)format->block_weights == host.ggml_blck_size(type))
+            break;
+    return i;
+}
+
+operation operation_of(const tensor *node)
+{
+    return (unsigned)node->operation < MOST_NUMBERS
+               ? (operation)remembered(operations, node->operation, look_up_operation)
+               : OP_OTHER;
+}
+
+const cpumoe_format_info *format_of(const tensor *values)
+{
+    return (unsigned)values->type < MOST_NUMBERS
+               ? cpumoe_format_at(remembered(formats, values->type, look_up_format))
+               : NULL;
+}
+
+bool is_function(const tensor *node, const char *name)
+{
+    return (is(node, OP_UNARY) || is(node, OP_GLU)) && strcmp(host.ggml_op_desc(node), name) == 0;
+}
+
+tensor *new_custom_node(host_arena *arena, custom_function function, void *user)
+{
+    enum { ALL_THREADS = -1 };
+    tensor *node =
+        host.ggml_custom_4d(arena, TYPE_F32, 1, 1, 1, 1, NULL, 0, function, ALL_THREADS, user);
+
+    node->flags |= host.compute_flag;
+    return node;
+}
+
+/* ---- Meeting the host ---- */
+
+/* Builds a few tensors with the host's functions, and looks for their fields where we read them.
+ * The `buffer` field is left to the proof, which has a buffer. */
+static bool tensors_are_as_expected(host_arena *arena)
+{
+    tensor *whole = host.ggml_set_name(host.ggml_new_tensor_3d(arena, TYPE_I32, 5, 3, 2), "whole");
+    tensor *floats = host.ggml_new_tensor_3d(arena, TYPE_F32, 4, 2, 1);
+    tensor *part = host.ggml_view_2d(arena, whole, 4, 2, 20, 8);
+    tensor *clamped = host.ggml_clamp(arena, floats, -3, 7);
+    tensor *sum = host.ggml_add(arena, clamped, floats);
+    const int64_t shape[] = {5, 3, 2, 1};
+    const size_t strides[] = {4, 20, 60, 120};
+
+    if (whole->type != TYPE_I32 || memcmp(whole->shape, shape, sizeof shape) != 0 ||
+        memcmp(whole->strides, strides, sizeof strides) != 0 ||
+        strncmp(whole->name, "whole", sizeof whole->name) != 0 || part->view_of != whole ||
+        part->view_offset != 8 || (uintptr_t)part->data != (uintptr_t)whole->data + 8 ||
+        clamped->parameters[0].real != -3 || clamped->parameters[1].real != 7 ||
+        sum->sources[0] != clamped || sum->sources[1] != floats || sum->flags)
         return false;
 
-    void *const *type = (void *const *)host.ggml_backend_buffer_get_type(buffer);
-    bool fits = host.ggml_tensor_overhead() == TENSOR_OVERHEAD &&
-                ((void **)buffer)[layout->type_of_buffer] == (void *)type;
-    /* That type has functions in these places, and no device. */
-    fits = fits && type[layout->buffer_type.alignment] && type[layout->buffer_type.is_host] &&
-           !type[layout->buffer_type.device];
-    host.ggml_backend_buffer_free(buffer);
-    return fits;
+    host.ggml_set_output(whole);
+    host.output_flag = whole->flags;
+    host.ggml_build_forward_expand(host.ggml_new_graph_custom(arena, 8, false), sum);
+    host.compute_flag = sum->flags;
+    return host.output_flag && is(whole, OP_NONE) && is(part, OP_VIEW) && is(sum, OP_ADD);
 }
 
-static bool refuse(const char *why)
+static bool is_type(int type, const char *name)
 {
-    say("not used: the host's ggml (%s) %s; it runs on without cpumoe", host.version, why);
-    return false;
+    return strcmp(host.ggml_type_name(type), name) == 0;
 }
 
-bool has_ggml(void)
+cpumoe_status meet_host(const void *caller, cpumoe_error *error)
 {
-    void *function;
-    return find("libggml", "ggml_init", (void *)&function);
-}
-
-bool attach_to_host(void)
-{
-    const char *(*version)(void);
-
-    host.version = find("libggml", "ggml_version", (void *)&version) ? version() : "of no version";
-    host.layout = shim_for(host.version);
-    if (!host.layout)
-        return refuse("is unknown to this plug-in, which knows 0.12 to 0.21 and 1.0");
-#define X(result, name, ...)                         \
-    if (!find("libggml", #name, (void *)&host.name)) \
-        return refuse("lacks " #name);
+    if (!find_host_function(caller, "ggml_init"))
+        return FAIL(error, CPUMOE_UNSUPPORTED,
+                    "the host's ggml is no shared library; build it with -DBUILD_SHARED_LIBS=ON");
+#define X(result, name, ...)                                               \
+    host.name = (result(*)(__VA_ARGS__))find_host_function(caller, #name); \
+    if (!host.name)                                                        \
+        return FAIL(error, CPUMOE_UNSUPPORTED, "the host's ggml lacks " #name);
     HOST_FUNCTIONS(X)
 #undef X
-    return layout_fits(host.layout) || refuse("lays out its tables in an unknown way");
-}
 
-bool find_openmp(openmp_team *team)
-{
-    return find("libggml-cpu", "GOMP_parallel", (void *)&team->parallel) &&
-           find("libggml-cpu", "omp_get_thread_num", (void *)&team->thread_number) &&
-           find("libggml-cpu", "omp_get_num_threads", (void *)&team->thread_count);
+    host_arena *arena = host.ggml_init((arena_options){.bytes = 1 << 16});
+    const bool fits = arena && host.ggml_tensor_overhead() >= sizeof(tensor) &&
+                      is_type(TYPE_F32, "f32") && is_type(TYPE_I32, "i32") &&
+                      is_type(TYPE_Q8_0, "q8_0") && tensors_are_as_expected(arena);
+    host.ggml_free(arena);
+    return fits ? CPUMOE_OK
+                : FAIL(error, CPUMOE_UNSUPPORTED, "ggml %s lays out its tensors in an unknown way",
+                       host.ggml_version());
 }

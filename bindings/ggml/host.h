@@ -1,10 +1,41 @@
-/* The host's own functions, found in the libraries that it has loaded. */
+/* ggml's public interface, as far as we use it. Its functions are found in the running host, so the
+ * plug-in is built without ggml and knows no versions. */
 #pragma once
 
-#include "bindings/ggml/abi.h"
-#include "bindings/openmp.h"
+#include "base/compiler.h"
 
 #include <cpumoe/cpumoe.h>
+
+typedef struct host_arena host_arena; /* ggml_context */
+typedef struct host_backend host_backend;
+typedef struct host_buffer host_buffer;
+typedef struct host_device host_device;
+typedef struct host_graph host_graph;
+typedef struct host_registry host_registry;
+
+enum { DEVICE_CPU = 0 };
+enum { USAGE_WEIGHTS = 1 };
+enum { TYPE_F32 = 0, TYPE_Q8_0 = 8, TYPE_I32 = 26 };
+enum { GRAPH_FAILED = -1, GRAPH_OK = 0, GRAPH_ABORTED = 1 };
+
+/* The start of a ggml_tensor. `meet_host` checks the place of each field. */
+typedef struct tensor {
+    int type;
+    host_buffer *buffer;
+    int64_t shape[4];
+    size_t strides[4];
+    int operation; /* its numbers change often: see `operation_of` */
+    union {
+        int32_t integer;
+        float real;
+    } parameters[16];
+    int32_t flags;
+    struct tensor *sources[10];
+    struct tensor *view_of;
+    size_t view_offset;
+    void *data;
+    char name[64];
+} tensor;
 
 typedef struct {
     size_t bytes;
@@ -12,53 +43,100 @@ typedef struct {
     bool no_tensor_data;
 } arena_options;
 
-#define HOST_FUNCTIONS(X)                                                        \
-    X(const char *, ggml_op_name, int)                                           \
-    X(const char *, ggml_op_desc, const tensor *)                                \
-    X(const char *, ggml_type_name, int)                                         \
-    X(size_t, ggml_tensor_overhead, void)                                        \
-    X(int, ggml_graph_n_nodes, host_graph *)                                     \
-    X(tensor *, ggml_graph_node, host_graph *, int)                              \
-    X(void *, ggml_init, arena_options)                                          \
-    X(void, ggml_free, void *)                                                   \
-    X(host_graph *, ggml_new_graph_custom, void *, size_t, bool)                 \
-    X(void, ggml_graph_clear, host_graph *)                                      \
-    X(void, ggml_graph_add_node, host_graph *, const tensor *)                   \
-    X(host_buffer_type *, ggml_backend_cpu_buffer_type, void)                    \
-    X(host_buffer *, ggml_backend_cpu_buffer_from_ptr, void *, size_t)           \
-    X(host_buffer *, ggml_backend_buft_alloc_buffer, host_buffer_type *, size_t) \
-    X(size_t, ggml_backend_buft_get_alignment, host_buffer_type *)               \
-    X(bool, ggml_backend_buft_is_host, host_buffer_type *)                       \
-    X(host_buffer_type *, ggml_backend_buffer_get_type, host_buffer *)           \
-    X(void, ggml_backend_buffer_free, host_buffer *)                             \
-    X(host_device *, ggml_backend_dev_by_type, int)                              \
-    X(host_buffer_type *, ggml_backend_dev_host_buffer_type, host_device *)      \
-    X(host_backend *, ggml_backend_dev_init, host_device *, const char *)        \
-    X(host_registry *, ggml_backend_dev_backend_reg, host_device *)              \
-    X(void *, ggml_backend_reg_get_proc_address, host_registry *, const char *)  \
-    X(int, ggml_backend_graph_compute, host_backend *, host_graph *)             \
-    X(size_t, ggml_backend_reg_count, void)                                      \
-    X(void, ggml_backend_load_all, void)                                         \
-    X(void, ggml_backend_register, host_registry *)                              \
+/* What each of the host's threads calls when it comes to a custom node. */
+typedef void (*custom_function)(tensor *node, int thread, int threads, void *user);
+
+#define HOST_FUNCTIONS(X)                                                                         \
+    X(const char *, ggml_version, void)                                                           \
+    X(const char *, ggml_op_name, int)                                                            \
+    X(const char *, ggml_op_desc, const tensor *)                                                 \
+    X(const char *, ggml_type_name, int)                                                          \
+    X(size_t, ggml_type_size, int)                                                                \
+    X(int64_t, ggml_blck_size, int)                                                               \
+    X(size_t, ggml_nbytes, const tensor *)                                                        \
+    X(size_t, ggml_tensor_overhead, void)                                                         \
+    X(size_t, ggml_quantize_chunk, int, const float *, void *, int64_t, int64_t, int64_t,         \
+      const float *)                                                                              \
+    X(host_arena *, ggml_init, arena_options)                                                     \
+    X(void, ggml_free, host_arena *)                                                              \
+    X(tensor *, ggml_new_tensor_3d, host_arena *, int, int64_t, int64_t, int64_t)                 \
+    X(tensor *, ggml_set_name, tensor *, const char *)                                            \
+    X(void, ggml_set_output, tensor *)                                                            \
+    X(tensor *, ggml_view_2d, host_arena *, tensor *, int64_t, int64_t, size_t, size_t)           \
+    X(tensor *, ggml_clamp, host_arena *, tensor *, float, float)                                 \
+    X(tensor *, ggml_add, host_arena *, tensor *, tensor *)                                       \
+    X(tensor *, ggml_mul, host_arena *, tensor *, tensor *)                                       \
+    X(tensor *, ggml_mul_mat, host_arena *, tensor *, tensor *)                                   \
+    X(tensor *, ggml_mul_mat_id, host_arena *, tensor *, tensor *, tensor *)                      \
+    X(tensor *, ggml_swiglu_split, host_arena *, tensor *, tensor *)                              \
+    X(tensor *, ggml_custom_4d, host_arena *, int, int64_t, int64_t, int64_t, int64_t, tensor **, \
+      int, custom_function, int, void *)                                                          \
+    X(host_graph *, ggml_new_graph_custom, host_arena *, size_t, bool)                            \
+    X(void, ggml_build_forward_expand, host_graph *, tensor *)                                    \
+    X(int, ggml_graph_n_nodes, host_graph *)                                                      \
+    X(tensor **, ggml_graph_nodes, host_graph *)                                                  \
+    X(host_buffer *, ggml_backend_alloc_ctx_tensors, host_arena *, host_backend *)                \
+    X(bool, ggml_backend_buffer_is_host, host_buffer *)                                           \
+    X(int, ggml_backend_buffer_get_usage, host_buffer *)                                          \
+    X(void, ggml_backend_buffer_set_usage, host_buffer *, int)                                    \
+    X(void, ggml_backend_buffer_free, host_buffer *)                                              \
+    X(host_device *, ggml_backend_dev_by_type, int)                                               \
+    X(host_device *, ggml_backend_dev_by_name, const char *)                                      \
+    X(host_backend *, ggml_backend_dev_init, host_device *, const char *)                         \
+    X(bool, ggml_backend_dev_supports_op, host_device *, const tensor *)                          \
+    X(host_registry *, ggml_backend_dev_backend_reg, host_device *)                               \
+    X(void *, ggml_backend_reg_get_proc_address, host_registry *, const char *)                   \
+    X(int, ggml_backend_graph_compute_async, host_backend *, host_graph *)                        \
     X(void, ggml_backend_free, host_backend *)
 
 typedef struct {
 #define X(result, name, ...) result (*name)(__VA_ARGS__);
     HOST_FUNCTIONS(X)
 #undef X
-    const char *version;
-    const shim *layout;
-} host_functions;
+    int32_t output_flag;  /* the program will read this node */
+    int32_t compute_flag; /* a node without it is skipped. Zero in hosts that skip none */
+} host_interface;
 
-extern host_functions host;
+extern host_interface host;
 
-bool has_ggml(void);
+/* Fills in `host` from the ggml that the code at `caller` uses, and checks our idea of a tensor
+ * against it. */
+cpumoe_status meet_host(const void *caller, cpumoe_error *error);
 
-/* Fills in `host`. For a host that we don't know, says why on one line and returns false. */
-bool attach_to_host(void);
+/* The operations that we tell apart, under ggml's names. */
+#define OPERATIONS(X)                                                                          \
+    X(NONE)                                                                                    \
+    X(VIEW)                                                                                    \
+    X(RESHAPE)                                                                                 \
+    X(PERMUTE) X(TRANSPOSE) X(MUL_MAT) X(MUL_MAT_ID) X(ADD) X(ADD_ID) X(MUL) X(DIV) X(SQR)     \
+        X(SCALE) X(CLAMP) X(CONT) X(REPEAT) X(GET_ROWS) X(RMS_NORM) X(POOL_1D) X(UNARY) X(GLU) \
+            X(CUSTOM)
 
-/* False if the host's CPU backend doesn't run on OpenMP. */
-bool find_openmp(openmp_team *team);
+typedef enum {
+#define X(name) OP_##name,
+    OPERATIONS(X)
+#undef X
+        OP_OTHER
+} operation;
 
-/* One line on stderr, as hosts hide their own log by default. */
-void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+operation operation_of(const tensor *node);
+
+static inline bool is(const tensor *node, operation wanted)
+{
+    return node && operation_of(node) == wanted;
+}
+
+/* Whether the node computes nothing: it is a tensor as it came, or a view of another. */
+static inline bool is_idle(const tensor *node)
+{
+    return operation_of(node) <= OP_TRANSPOSE;
+}
+
+/* For the kinds of UNARY and GLU, such as "SILU". */
+bool is_function(const tensor *node, const char *name);
+
+/* NULL unless we have a format of that name, whose blocks are the size of the host's. */
+const cpumoe_format_info *format_of(const tensor *values);
+
+/* A node that calls `function` on all of the host's threads. Its arena needs room for a tensor. */
+tensor *new_custom_node(host_arena *arena, custom_function function, void *user);

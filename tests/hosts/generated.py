@@ -72,7 +72,7 @@ class Model:
             shapes |= {"k": (keys, self.hidden), "v": (keys, self.hidden)}
         for role, shape in shapes.items():
             self.add(f"{prefix}attn_{role}.weight", *shape, kind=self.dense_format)
-        if self.architecture.startswith("qwen3"):
+        if self.architecture in ("qwen3", "qwen3moe", "mellum"):
             self.add_norm(prefix + "attn_q_norm", self.head)
             self.add_norm(prefix + "attn_k_norm", self.head)
         if self.architecture == "gpt-oss":

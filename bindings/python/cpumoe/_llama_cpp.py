@@ -10,13 +10,13 @@ from ._library import packaged_file
 
 
 def plugin_path() -> Path:
-    """The value for $GGML_BACKEND_PATH."""
+    """The value for $LD_PRELOAD or $GGML_BACKEND_PATH."""
     return packaged_file("lib/libggml-cpumoe.so")
 
 
 @cache
 def attach_to_llama_cpp() -> None:
-    """Makes llama-cpp-python run on cpumoe the experts of every model that it loads from now on.
+    """Makes llama-cpp-python run on cpumoe every model that it loads from now on.
 
     Raises `UnsupportedError` if the plug-in refuses this host, which then runs on without it.
     """

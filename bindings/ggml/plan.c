@@ -1,0 +1,109 @@
+#include "bindings/ggml/plan.h"
+
+#include "base/sizes.h"
+#include "bindings/ggml/products.h"
+
+#include <stdlib.h>
+
+static bool add_step(plan *self, const step *next)
+{
+    if (!make_room((void *)&self->steps, &self->capacity, self->count + 1, sizeof *next))
+        return false;
+    self->steps[self->count++] = *next;
+    return true;
+}
+
+static bool is_free_product(const graph *nodes, size_t at)
+{
+    return nodes->facts[at].fate == LEFT_TO_HOST && is_our_product(nodes->nodes[at]) &&
+           will_compute(nodes->nodes[at]);
+}
+
+/* Whether the node at `at` may write its result as early as position `first`. A fused layer in
+ * between reads its inputs out of turn, so we don't try to pass one. */
+static bool may_write_early(const graph *nodes, size_t first, size_t at)
+{
+    for (size_t i = first; i < at; i++) {
+        const tensor *node = nodes->nodes[i];
+
+        if (nodes->facts[i].fate == IN_FUSED_LAYER || share_memory(node, nodes->nodes[at]))
+            return false;
+        for (size_t s = 0; s < COUNT_OF(node->sources); s++)
+            if (node->sources[s] && share_memory(node->sources[s], nodes->nodes[at]))
+                return false;
+    }
+    return true;
+}
+
+/* Where staged results go. The scratch memory is used again once all have been copied. */
+typedef struct {
+    size_t bytes, last_copy;
+} staging;
+
+/* Joins to the product at `first` those that follow it closely with the same input, such as
+ * attention's three, so that the input is quantized once. */
+static bool add_linears(plan *self, size_t first, staging *staged)
+{
+    enum { LOOK_AHEAD = 24 };
+    graph *nodes = &self->graph;
+    const tensor *input = nodes->nodes[first]->sources[1];
+    step group = {STEP_LINEARS, first, .linears = {{.product = nodes->nodes[first]}}, .count = 1};
+
+    if (staged->last_copy < first)
+        staged->bytes = 0;
+    for (size_t at = first + 1;
+         at < size_min(first + LOOK_AHEAD, nodes->count) && group.count < MOST_LINEARS; at++) {
+        const tensor *node = nodes->nodes[at];
+
+        if (node->sources[1] != input || !is(node, OP_MUL_MAT) || !is_free_product(nodes, at) ||
+            !is(node->sources[0], OP_NONE) || is_overwritten(nodes, input, first, at, UINT32_MAX))
+            continue;
+
+        const linear joined = {node, !may_write_early(nodes, first, at), staged->bytes};
+        group.linears[group.count++] = joined;
+        nodes->facts[at].fate = TAKEN_AS_PRODUCT;
+        if (!joined.is_staged)
+            continue;
+        if (!add_step(self, &(step){STEP_COPY, at, .linears = {joined}}))
+            return false;
+        staged->bytes += round_up(host.ggml_nbytes(node), CACHE_LINE);
+        staged->last_copy = size_max(staged->last_copy, at);
+        self->staged_bytes = size_max(self->staged_bytes, staged->bytes);
+    }
+    return add_step(self, &group);
+}
+
+bool make_plan(plan *self, host_graph *source)
+{
+    graph *nodes = &self->graph;
+    step next = {.kind = STEP_LAYER};
+    staging staged = {0};
+
+    self->count = self->staged_bytes = 0;
+    if (!read_graph(nodes, source))
+        return false;
+
+    /* From the end, so that a layer is met at its last node and matched whole. */
+    for (next.position = nodes->count; next.position--;)
+        if (fuse_layer(nodes, next.position, &next.layer) && !add_step(self, &next))
+            return false;
+
+    for (size_t at = 0; at < nodes->count; at++) {
+        const tensor *node = nodes->nodes[at];
+
+        if (!is_free_product(nodes, at))
+            continue;
+        nodes->facts[at].fate = TAKEN_AS_PRODUCT;
+        if (is(node, OP_MUL_MAT)
+                ? !add_linears(self, at, &staged)
+                : !add_step(self, &(step){STEP_EXPERT_PRODUCT, at, .linears = {{.product = node}}}))
+            return false;
+    }
+    return true;
+}
+
+void free_plan(plan *self)
+{
+    free_graph(&self->graph);
+    free(self->steps);
+}

@@ -1,0 +1,22 @@
+/* What the plug-in tells the user. It writes to stderr, as hosts hide their own log by default. */
+#pragma once
+
+#include "bindings/ggml/plan.h"
+
+void say(const char *format, ...) PRINTF_LIKE(1);
+
+/* For `log` in cpumoe_options. */
+void say_for_library(void *user, cpumoe_log_level level, const char *message);
+
+/* Learns the rung. A bad $CPUMOE_ISA and the like show here. */
+cpumoe_status prepare_report(cpumoe_error *error);
+
+/* Between making a backend and computing its first graph, the host asks the CPU about each node of
+ * the model that has its weights there. The report sums those weights up. It is printed when it is
+ * closed or the next is opened, unless it says the same as the last. */
+void open_report(void);
+void note_weights(const tensor *node);
+void close_report(void);
+
+/* A line for each graph, with CPUMOE_LOG=debug. */
+void report_plan(const plan *self);

@@ -1,0 +1,25 @@
+/* Runs a plan's steps as calls of the library. */
+#pragma once
+
+#include "bindings/ggml/plan.h"
+#include "bindings/ggml/team.h"
+
+typedef struct {
+    uint8_t *bytes;
+    size_t capacity;
+} scratch;
+
+/* Zero but for `cancelled` at first. Only the first of the host's threads uses it. */
+typedef struct {
+    bool (*cancelled)(void *user); /* as in cpumoe_options */
+    void *cancelled_user;
+
+    team *team; /* that of the step in hand */
+    cpumoe_context *context;
+    cpumoe_workspace *workspace;
+    scratch staged;              /* as large as the plan's `staged_bytes` */
+    scratch input, ids, weights; /* for a layer's operands, where the host's won't do */
+} runner;
+
+cpumoe_status run_step(runner *self, const step *next, team *threads, cpumoe_error *error);
+void free_runner(runner *self);
