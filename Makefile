@@ -29,9 +29,17 @@ windows:
 static: all
 	$(call build,build,,cpumoe-static)
 
-demo: all
-	@build/cpumoe check --quick --isa chosen
-	@build/cpumoe bench $(if $(MODEL),"$(MODEL)",--preset qwen3-30b-a3b --dtype q4_k)
+# Only the rungs that this CPU uses, in a folder of its own. A unit of kernels takes a core about 8 s.
+DEMO = build/demo
+demo:
+	@tools/setup.sh build
+	@cmake -S . -B $(DEMO) --log-level=WARNING -DCPUMOE_NATIVE=ON >/dev/null
+	@test -x $(DEMO)/cpumoe || awk -v jobs=$(JOBS) 'END { printf \
+		"Building for this CPU alone, in $(DEMO). That takes about %d0 seconds.\n", \
+		2 + (8 * NR + 20) / jobs / 10 }' $(DEMO)/generated/built_units.h
+	@cmake --build $(DEMO) -j $(JOBS) --target cpumoe ggml-cpumoe -- -s
+	@$(DEMO)/cpumoe check --quick --isa chosen
+	@$(DEMO)/cpumoe advise $(if $(MODEL),"$(MODEL)")
 
 install: all
 	cmake --install build

@@ -9,17 +9,19 @@ static const char help[] =
     "\n"
     "Runs Mixture-of-Experts layers on the CPU.\n"
     "\n"
-    "  exec    start a llama.cpp program with the plug-in\n"
-    "  run     compute one layer of a model on an array of tokens\n"
-    "  bench   time a layer, beside this machine's limits\n"
-    "  info    show what is compiled, detected and chosen, and a model's layers\n"
-    "  check   compare every kernel that this CPU can run with the reference\n"
+    "  advise   tell how fast a model can run, and what to change\n"
+    "  exec     start a llama.cpp program with the plug-in\n"
+    "  compare  run your llama-bench without and with the plug-in\n"
+    "  run      compute one layer of a model on an array of tokens\n"
+    "  bench    time a layer, beside this machine's limits\n"
+    "  info     show what is compiled, detected and chosen, and a model's layers\n"
+    "  check    compare every kernel that this CPU can run with the reference\n"
     "\n"
     "  --version       print the version\n"
     "  --plugin-path   print the path of the plug-in for llama.cpp\n"
     "\n"
     "Each command has --help. Example:\n"
-    "  cpumoe bench --preset qwen3-30b-a3b --dtype q4_k --batch 1\n";
+    "  cpumoe advise model.gguf\n";
 
 static void print_plugin_path(void)
 {
@@ -34,14 +36,14 @@ static int dispatch(int count, char **words)
     static const struct {
         const char *name;
         int (*run)(int count, char **words);
-    } commands[] = {{"exec", exec_command},
-                    {"run", run_command},
-                    {"bench", bench_command},
-                    {"info", info_command},
+    } commands[] = {{"advise", advise_command},   {"exec", exec_command},
+                    {"compare", compare_command}, {"run", run_command},
+                    {"bench", bench_command},     {"info", info_command},
                     {"check", check_command}};
+    static const char names[] = "advise, exec, compare, run, bench, info or check";
 
     if (count < 2)
-        fail_usage("expected a command: exec, run, bench, info or check; see `cpumoe --help`");
+        fail_usage("expected a command: %s; see `cpumoe --help`", names);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (strcmp(words[1], commands[i].name) == 0)
             return commands[i].run(count - 1, words + 1);
@@ -52,12 +54,14 @@ static int dispatch(int count, char **words)
     else if (strcmp(words[1], "--help") == 0 || strcmp(words[1], "-h") == 0)
         fputs(help, stdout);
     else
-        fail_usage("unknown command \"%s\"; expected exec, run, bench, info or check", words[1]);
+        fail_usage("unknown command \"%s\"; expected %s", words[1], names);
     return 0;
 }
 
 int main(int count, char **words)
 {
+    program_name = words[0];
+
     const int status = dispatch(count, words);
 
     if (fflush(stdout) != 0 || ferror(stdout))

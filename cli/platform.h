@@ -21,6 +21,9 @@ void free_guarded(guarded_memory *memory);
 
 long page_faults(void);
 
+/* Whether the system gives huge pages to a program that asks for them. */
+bool has_huge_pages(void);
+
 /* NULL if the library or the symbol is missing, and always in a static build. */
 void *open_cuda_driver(void);
 void *library_symbol(void *library, const char *name);

@@ -28,6 +28,18 @@ void free_guarded(guarded_memory *memory)
     munmap(memory->pages, memory->page_bytes);
 }
 
+bool has_huge_pages(void)
+{
+    FILE *file = fopen("/sys/kernel/mm/transparent_hugepage/enabled", "r");
+    char choices[64];
+    const bool enabled =
+        file && fgets(choices, sizeof choices, file) && !strstr(choices, "[never]");
+
+    if (file)
+        fclose(file);
+    return enabled;
+}
+
 long page_faults(void)
 {
     struct rusage usage;

@@ -24,6 +24,11 @@ void free_guarded(guarded_memory *memory)
     VirtualFree(memory->pages, 0, MEM_RELEASE);
 }
 
+bool has_huge_pages(void)
+{
+    return false;
+}
+
 long page_faults(void)
 {
     PROCESS_MEMORY_COUNTERS counters;

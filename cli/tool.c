@@ -9,6 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
+const char *program_name;
 cpumoe_error last_error;
 
 static bool progress_shown;

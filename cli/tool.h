@@ -7,10 +7,15 @@
 
 enum { THREAD_LIMIT = 1024 };
 
+int advise_command(int count, char **words);
+int compare_command(int count, char **words);
 int run_command(int count, char **words);
 int bench_command(int count, char **words);
 int info_command(int count, char **words);
 int check_command(int count, char **words);
+
+/* This program, as the user typed it. */
+extern const char *program_name;
 
 /* One line on stderr. `fail` exits with 1, and `fail_usage` with 2. */
 _Noreturn void fail(const char *format, ...) PRINTF_LIKE(1);

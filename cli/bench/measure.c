@@ -10,23 +10,6 @@
 
 static const double round_seconds = 0.03, patience_seconds = 8;
 
-static int compare_doubles(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-double median(double *values, size_t count)
-{
-    qsort(values, count, sizeof *values, compare_doubles);
-    return (values[(count - 1) / 2] + values[count / 2]) / 2;
-}
-
-figure figure_of(double *values, size_t count)
-{
-    const double middle = median(values, count);
-    return (figure){middle, (values[count * 3 / 4] - values[count / 4]) / middle};
-}
-
 cold_memory make_cold_memory(size_t bytes)
 {
     const size_t pattern = 100003, count = bytes / sizeof(float);
@@ -78,6 +61,13 @@ double measure_limit(const engine *cpu, cpumoe_limit which, const cold_memory *c
     return rate;
 }
 
+cpumoe_limit peak_for(cpumoe_format format)
+{
+    return format == CPUMOE_BF16               ? CPUMOE_LIMIT_BF16
+           : reference_format_of(format)->step ? CPUMOE_LIMIT_INT8
+                                               : CPUMOE_LIMIT_F32;
+}
+
 enum {
     TIME,
     ROUTER_TIME,
@@ -99,13 +89,12 @@ static void measure_round(workload *load, cold_memory *cold, bench_call *call, b
                           round_figures figures, size_t round)
 {
     const engine *cpu = &row->who->cpu;
-    const cpumoe_format format = load->layers[0]->up->format;
+    const cpumoe_limit arithmetic = peak_for(load->layers[0]->up->format);
     const double int8_peak = measure_limit(cpu, CPUMOE_LIMIT_INT8, cold),
                  bf16_peak = measure_limit(cpu, CPUMOE_LIMIT_BF16, cold);
-    const double peak = format == CPUMOE_BF16 ? bf16_peak
-                        : reference_format_of(format)->step
-                            ? int8_peak
-                            : measure_limit(cpu, CPUMOE_LIMIT_F32, cold);
+    const double peak = arithmetic == CPUMOE_LIMIT_BF16   ? bf16_peak
+                        : arithmetic == CPUMOE_LIMIT_INT8 ? int8_peak
+                                                          : measure_limit(cpu, arithmetic, cold);
     const double read_limit = measure_limit(cpu, CPUMOE_LIMIT_READ, cold);
     const long faults = page_faults();
     double time = 0, router_time = 0, bytes = 0, operations = 0, distinct = 0, calls = 0;

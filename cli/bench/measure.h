@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cli/bench/workload.h"
+#include "cli/figure.h"
 
 enum { MOST_ROUNDS = 1000 };
 
@@ -21,6 +22,9 @@ cold_memory make_cold_memory(size_t bytes);
 
 /* Times one of this machine's limits once, in bytes or operations a second. */
 double measure_limit(const engine *cpu, cpumoe_limit which, const cold_memory *cold);
+
+/* The arithmetic that a format's products use. */
+cpumoe_limit peak_for(cpumoe_format format);
 
 /* Rates are per second, and times in seconds. */
 typedef struct {
@@ -56,14 +60,3 @@ double measure_fixed_cost(const engine *cpu);
 
 enum { QUANTIZER_ROW = 2560 };
 void measure_quantizer(const engine *cpu, double *ours, double *reference);
-
-/* Sorts the values. */
-double median(double *values, size_t count);
-
-/* The median of some rounds, and the range between their quartiles over that median. */
-typedef struct {
-    double median, spread;
-} figure;
-
-/* Sorts the values. */
-figure figure_of(double *values, size_t count);

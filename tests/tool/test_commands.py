@@ -12,7 +12,7 @@ from numpy_model import Layer
 SMALL = ["bench", "--preset", "Granite-3.1-1B-a400m", "--reps", 1]
 
 
-@pytest.mark.parametrize("command", ["run", "bench", "info", "check"])
+@pytest.mark.parametrize("command", ["advise", "compare", "run", "bench", "info", "check"])
 def test_help_has_an_example(command):
     assert f"Example:\n  cpumoe {command} " in tool(command, "--help").stdout
 

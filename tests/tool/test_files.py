@@ -181,12 +181,6 @@ def test_what_is_no_model_is_named(tmp_path):
     assert "not a regular file" in refusal("info", tmp_path / "pipe")
 
 
-@pytest.mark.parametrize("leaf", [7, "text"])
-def test_arrays_may_nest_four_deep_and_no_deeper(tmp_path, leaf):
-    tool("info", LAYER.write(tmp_path, {"nested": [[[[leaf]]]]}))
-    assert "limit of 4 deep" in refusal("info", LAYER.write(tmp_path, {"nested": [[[[[leaf]]]]]}))
-
-
 def test_a_name_on_the_hub_is_found_in_its_cache(tmp_path):
     def snapshot(name):
         (tmp_path / f"hub/models--org--{name}/refs").mkdir(parents=True)

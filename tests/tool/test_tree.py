@@ -19,7 +19,9 @@ def test_includes_point_one_way():
     for index, folder in enumerate(LAYERS):
         assert included_folders(f"src/{folder}") <= set(LAYERS[: index + 1]), folder
     assert not included_folders("src/model") & {"schedule", "pool", "runtime", "layer"}
-    assert included_folders("cli") <= {"cli", "reference", "base", "format", "os"}
+    assert included_folders("cli") <= {"cli", "reference", "base", "format", "os", "model"}
+    sources = "".join(path.read_text() for path in (ROOT / "cli").rglob("*.[ch]"))
+    assert set(re.findall(r'#include "model/(.*)"', sources)) == {"json.h"}
     assert included_folders("bindings") <= {"bindings", "base", "os"}
     assert included_folders("reference") == {"reference", "format"}
 

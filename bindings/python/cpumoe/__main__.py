@@ -8,7 +8,7 @@ from ._library import packaged_file
 
 def main() -> None:
     tool = packaged_file("bin/cpumoe")
-    os.execv(tool, [str(tool), *sys.argv[1:]])
+    os.execv(tool, ["cpumoe", *sys.argv[1:]])
 
 
 if __name__ == "__main__":

@@ -1,0 +1,200 @@
+#include "cli/advise/race.h"
+
+#include <math.h>
+
+subject make_subject(const track *on, const census *model, weight_source source)
+{
+    subject self = {model,
+                    total_of(model),
+                    {sample_for_generation(model, (double)on->cold.bytes, on->threads),
+                     sample_for_prompt(model, on->prompt_operations, on->threads)}};
+
+    for (phase each = GENERATION; each < PHASES; each++)
+        if (source == OWN_WEIGHTS)
+            page_in_sample(&self.samples[each]);
+        else
+            fill_with_stand_ins(&self.samples[each], source == STAND_INS_IN_HUGE_PAGES);
+    return self;
+}
+
+void free_subject(subject *self)
+{
+    for (phase each = GENERATION; each < PHASES; each++)
+        free_sample(&self->samples[each]);
+}
+
+double turn_seconds(const turn *of, phase which)
+{
+    double seconds = 0;
+
+    for (part each = 0; each < PARTS; each++)
+        seconds += of->seconds[which][each];
+    return seconds;
+}
+
+/* ---- What can't be timed here: the host's own work, and the disk ---- */
+
+/* llama.cpp's work between the products, as multiples of the time in which this CPU could do one
+ * f32 multiply-add. docs/advise.md says how they were fitted. */
+static const struct {
+    double attention; /* for each multiply-add of attention, on all threads */
+    double value;     /* for each value that a dense matrix gives */
+    bool shared;      /* between the threads. One token's values are too few for that */
+} host_costs[PHASES] = {[GENERATION] = {8, 100, false}, [PROMPT] = {2, 100, true}};
+
+static void estimate_host(const track *on, const runner *who, double f32_peak, turn *found)
+{
+    /* On average a token has half of its own run before it. llama-bench generates 128. */
+    static const double run[PHASES] = {128, PROMPT_TOKENS};
+    const census *model = who->what->model;
+    const double product_seconds = 2 / f32_peak;
+
+    for (phase each = GENERATION; each < PHASES; each++) {
+        const double positions = (double)on->context + run[each] / 2;
+        const double cache_bytes = each == GENERATION ? 2 * model->cached_values : 0;
+
+        found->seconds[each][PART_ATTENTION] =
+            positions *
+            fmax(model->attention_products * host_costs[each].attention * product_seconds,
+                 cache_bytes / found->read_limit);
+        found->seconds[each][PART_HOST] =
+            who->what->sum.token_values * host_costs[each].value * product_seconds *
+            (host_costs[each].shared ? 1 : (double)who->cpu->info->threads);
+    }
+}
+
+double share_on_disk(const track *on, const totals *sum)
+{
+    /* Every token reads the dense matrices, so the system keeps those. */
+    return fmin(1, fmax(0, sum->bytes - on->memory) /
+                       (sum->expert_bytes > 0 ? sum->expert_bytes : sum->bytes));
+}
+
+static void estimate_disk(const track *on, const totals *sum, turn *found)
+{
+    const bool dense = sum->expert_bytes == 0;
+    const double byte_seconds = on->disk_rate > 0 ? share_on_disk(on, sum) / on->disk_rate : 0;
+
+    found->seconds[GENERATION][PART_DISK] =
+        byte_seconds * (dense ? token_bytes(sum) : sum->token_bytes[PART_EXPERTS]);
+    /* A prompt's batch uses nearly every expert. */
+    found->seconds[PROMPT][PART_DISK] =
+        byte_seconds * (dense ? token_bytes(sum) : sum->expert_bytes) / PROMPT_TOKENS;
+}
+
+/* Seconds for each byte, in reading one expert as a call does: all is asked for at once. */
+static double time_reading(const step *from, size_t expert)
+{
+    const double start = monotonic_seconds();
+    cpumoe_matrix alone[MOST_STEP_MATRICES];
+
+    for (size_t i = 0; i < from->count; i++) {
+        alone[i] = from->matrices[i];
+        for (plane_kind kind = CODES; kind < PLANE_KINDS; kind++) {
+            const cpumoe_plane plane = plane_of(&alone[i], kind);
+            const size_t bytes = span_of(plane, plane_extent(&alone[i], kind));
+
+            if (!bytes)
+                continue;
+            set_plane(&alone[i], kind,
+                      (cpumoe_plane){row_address(plane, expert, 0), plane.row_stride, 0, NULL});
+            cm_read_ahead(row_address(plane, expert, 0), bytes);
+        }
+    }
+    for (size_t i = 0; i < from->count; i++)
+        page_in(&alone[i], 1);
+    return (monotonic_seconds() - start) / step_bytes(from);
+}
+
+double measure_disk(const track *on, const census *model)
+{
+    enum { MOST_READS = 64, SCATTER = 65599 }; /* a prime above any count of steps */
+    const totals sum = total_of(model);
+    const part wanted = sum.expert_bytes > 0 ? PART_EXPERTS : PART_DENSE;
+    const double end = monotonic_seconds() + 1;
+    double times[MOST_READS], slowest = 0;
+    size_t count = 0;
+
+    for (size_t i = 0; i < MOST_READS * model->count && count < MOST_READS &&
+                       (!count || monotonic_seconds() < end);
+         i++) {
+        const step *each = &model->steps[i * SCATTER % model->count];
+
+        if (each->part == wanted && i / model->count < each->experts.experts)
+            times[count++] = time_reading(each, each->experts.experts - 1 - i / model->count);
+    }
+    if (!count)
+        return 0;
+
+    /* Some came from memory, but at least the share that has no room there came from the disk. */
+    const size_t from_disk = (size_t)ceil(share_on_disk(on, &sum) * (double)count);
+    sort_values(times, count);
+    for (size_t i = count - from_disk; i < count; i++)
+        slowest += times[i];
+    return (double)from_disk / slowest;
+}
+
+/* ---- Turns ---- */
+
+static double cpu_seconds(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static turn take_turn(const track *on, const runner *who)
+{
+    const cpumoe_format format = who->what->sum.main_format;
+    sample *samples = who->what->samples;
+    double generation[PARTS] = {0}, prompt[PARTS] = {0}, last_token[PARTS] = {0},
+           ignored[PARTS] = {0};
+    double tokens = 0;
+    turn found = {.read_limit = measure_limit(who->cpu, CPUMOE_LIMIT_READ, &on->cold)};
+
+    /* The first token brings a small model's dense matrices back into the cache. */
+    time_sample(&samples[GENERATION], who->cpu, ignored, ignored);
+    for (const double end = monotonic_seconds() + on->turn_seconds;
+         tokens == 0 || monotonic_seconds() < end; tokens++)
+        time_sample(&samples[GENERATION], who->cpu, generation, last_token);
+    time_sample(&samples[PROMPT], who->cpu, prompt, ignored);
+    for (part each = 0; each < PARTS; each++) {
+        found.seconds[GENERATION][each] = generation[each] / tokens;
+        found.seconds[PROMPT][each] = (prompt[each] + last_token[each] / tokens) / PROMPT_TOKENS;
+    }
+
+    /* The peaks keep every thread at work, so any time that they lack went to someone else. */
+    const double start = monotonic_seconds(), cpu_start = cpu_seconds();
+    const double f32_peak = measure_limit(who->cpu, CPUMOE_LIMIT_F32, &on->cold);
+    found.peak = measure_limit(who->cpu, peak_for(format), &on->cold);
+    found.cpu_share = (cpu_seconds() - cpu_start) / (monotonic_seconds() - start) /
+                      (double)who->cpu->info->threads;
+
+    estimate_host(on, who, f32_peak, &found);
+    estimate_disk(on, &who->what->sum, &found);
+    return found;
+}
+
+size_t race(const track *on, runner *runners, size_t count, double seconds)
+{
+    const double start = monotonic_seconds();
+    double ignored[PARTS] = {0};
+    size_t rounds = 0;
+
+    /* A workspace grows, and so meets page faults, in its first prompt. */
+    for (size_t i = 0; i < count; i++)
+        time_sample(&runners[i].what->samples[PROMPT], runners[i].cpu, ignored, ignored);
+
+    /* Every other round runs backwards, so that no runner always follows the same one. */
+    for (; rounds < FEWEST_ROUNDS ||
+           (rounds < MOST_RACE_ROUNDS &&
+            (monotonic_seconds() - start) * (double)(rounds + 1) / (double)rounds < seconds);
+         rounds++) {
+        for (size_t i = 0; i < count; i++) {
+            runner *next = &runners[rounds % 2 ? count - 1 - i : i];
+            next->turns[rounds] = take_turn(on, next);
+        }
+    }
+    return rounds;
+}
