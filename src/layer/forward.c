@@ -151,6 +151,7 @@ static void lay_out(void *argument, carver *from)
         cm_carve_spare_rows(&self->ordered_inputs, from, self->plan.workers);
     self->sorted = cm_carve_sorted_routes(from, tokens, call->slots, call->layer.held_experts);
     self->sum = (summation){.context = self->inputs.context,
+                            .workers = self->plan.workers,
                             .tokens = tokens,
                             .length = call->hidden,
                             .results = results,
@@ -290,21 +291,36 @@ static void log_plan(const layer_plan *self)
                up->kernel->fewest_tokens, cm_rung_name(up->few_tokens->rung));
 }
 
+static size_t cost_of_slice(const layer_call *call, size_t tokens)
+{
+    size_t cost = cm_cost_of_multiplying(&call->router, tokens, 1);
+
+    for (int kind = 0; kind < EXPERT_KINDS; kind++) {
+        const expert_weights *weights = &call->experts[kind];
+        const matrix *matrices[] = {&weights->gate, &weights->up, &weights->down};
+
+        for (size_t i = 0; i < COUNT_OF(matrices); i++)
+            cost = size_add(cost, kind == ROUTED
+                                      ? cm_cost_of_multiplying(matrices[i], tokens * call->slots,
+                                                               call->layer.held_experts)
+                                      : cm_cost_of_multiplying(matrices[i], tokens, 1));
+    }
+    return cost;
+}
+
 static cpumoe_status run_slice(void *argument, size_t first_token, size_t tokens,
                                cpumoe_error *error)
 {
     layer_plan *self = argument;
     const layer_call *call = self->call;
     cpumoe_workspace *workspace = self->plan.workspace;
-    const size_t rows =
-        call->slots * call->experts[ROUTED].up.is.rows + call->experts[SHARED].up.is.rows;
 
     self->first_token = first_token;
     self->tokens = tokens;
     self->output = call->output_per_slot
                        ? (keyed_array){rows_from(call->output, first_token * call->slots), BY_ROUTE}
                        : (keyed_array){rows_from(call->output, first_token), BY_TOKEN};
-    self->plan.workers = cm_workers_for(workspace, size_multiply(tokens * rows, call->hidden));
+    self->plan.workers = cm_workers_for(workspace, cost_of_slice(call, tokens));
     TRY(cm_reserve(workspace, CALL_BUFFER, lay_out, self, error));
     find_routes(self);
 

@@ -63,14 +63,13 @@ static inline size_t chunk_size(size_t tokens)
     return tokens <= MOST_TOKENS ? tokens : divide_up(tokens, divide_up(tokens, MOST_TOKENS));
 }
 
-/* Rows in a slab, but for a transposed matrix with few tokens: its runs of memory are only as long
- * as a slab is wide. */
+/* With many tokens, a slab of this many rows stays in the second-level cache while they pass over
+ * it. With few, memory binds, and is read faster in the longer streams of a larger slab. */
 enum { USUAL_ROWS = 256 };
 
-static inline size_t most_slab_rows(const matrix *of, size_t tokens)
+static inline size_t most_slab_rows(size_t tokens)
 {
-    return of->is.transposed && tokens <= MOST_TOKENS * USUAL_ROWS / MOST_ROWS ? MOST_ROWS
-                                                                               : USUAL_ROWS;
+    return tokens <= MOST_TOKENS * USUAL_ROWS / MOST_ROWS ? MOST_ROWS : USUAL_ROWS;
 }
 
 /* Slabs are best cut at multiples of this. A cache line of AWQ has that many rows, and its kernel

@@ -120,10 +120,8 @@ static void finish_multiplying(const job *done, const worker *self)
     how->then(how->then_subject, done->is.part, self);
 }
 
-/* Into the second-level cache, and no more than arrives in a few microseconds. */
 static void prefetch_weights(task coming)
 {
-    const size_t most_bytes = 32 << 10;
     const slab rows = first_slab(coming);
     const cpumoe_matrix *is = &rows.of->is;
 
@@ -131,7 +129,8 @@ static void prefetch_weights(task coming)
         return;
 
     const uint8_t *start = row_address(plane_of(is, CODES), rows.expert, rows.first);
-    for (size_t at = 0; at < size_min(rows.count * is->row_stride, most_bytes); at += CACHE_LINE)
+    for (size_t at = 0; at < size_min(rows.count * is->row_stride, PREFETCHED_BYTES);
+         at += CACHE_LINE)
         __builtin_prefetch(start + at, 0, 2);
 }
 
@@ -152,17 +151,30 @@ static size_t unit_of_rows(const multiplication *how, size_t tokens)
     return how->use == WRITE_RESULTS ? tile : WIDEST_TILE;
 }
 
+static size_t cost_of_a_row(const matrix *weights, size_t routes, size_t experts)
+{
+    /* Bringing in a byte of weights, and decoding it, takes as long as this many multiply-adds. */
+    const size_t cost_of_a_byte = 8;
+
+    return routes * weights->is.columns +
+           experts * row_bytes(weights->format, weights->is.columns) * cost_of_a_byte;
+}
+
+size_t cm_cost_of_multiplying(const matrix *weights, size_t routes, size_t experts)
+{
+    if (!is_present(weights))
+        return 0;
+    return size_multiply(weights->is.rows,
+                         cost_of_a_row(weights, routes, size_min(routes, experts)));
+}
+
 job_order cm_order_multiplying(void *subject, const route_block *block)
 {
     static const job_type plain = {.run = run_multiplying, .prefetch = prefetch_weights};
     static const job_type with_sequel = {run_multiplying, finish_multiplying, prefetch_weights};
-    /* Bringing in a byte of weights, and decoding it, takes as long as this many multiply-adds. */
-    const size_t cost_of_a_byte = 8;
     const multiplication *how = subject;
     const matrix *weights = how->weights;
     const size_t tokens = chunk_size(block->count);
-    const size_t row_cost = weights->is.columns * block->count +
-                            row_bytes(weights->format, weights->is.columns) * cost_of_a_byte;
 
     how->plan->workspace->rungs |= 1U << kernel_for(weights, tokens)->rung;
     if (how->gate)
@@ -172,8 +184,8 @@ job_order cm_order_multiplying(void *subject, const route_block *block)
                        .part = block,
                        .items = (uint32_t)weights->is.rows,
                        .unit = (uint32_t)unit_of_rows(how, tokens),
-                       .most = (uint32_t)most_slab_rows(weights, tokens),
-                       .item_cost = row_cost * (how->gate ? 2 : 1)};
+                       .most = (uint32_t)most_slab_rows(tokens),
+                       .item_cost = cost_of_a_row(weights, block->count, 1) * (how->gate ? 2 : 1)};
 }
 
 /* A slab stays in the second-level cache while a block's tokens pass over it, so large blocks read

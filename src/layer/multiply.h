@@ -4,6 +4,9 @@
 
 #include "layer/inputs.h"
 
+/* Of its next task, while a worker waits: no more than arrives in a few microseconds. */
+enum { PREFETCHED_BYTES = 16 << 10 };
+
 typedef enum {
     WRITE_RESULTS,   /* to any array of floats */
     KEEP_RESULTS,    /* in padded binary32 rows, consecutive within a block */
@@ -31,6 +34,9 @@ typedef struct {
 
 /* `subject` is a multiplication. */
 job_order cm_order_multiplying(void *subject, const route_block *block);
+
+/* Of all the jobs for a matrix, if the routes reach as many of its experts as they can. */
+size_t cm_cost_of_multiplying(const matrix *weights, size_t routes, size_t experts);
 
 /* How many tokens to put in a block of a linear layer with so many rows. */
 size_t cm_linear_block_tokens(const call_plan *plan, size_t rows, size_t tokens);

@@ -61,7 +61,6 @@ static size_t cut_waves(call_plan *plan, route_block *end, size_t passes, bool *
             taken += block->count;
         }
         made->end = block;
-        made->last = block == end;
         count++;
     } while (block < end);
     return count;
@@ -105,6 +104,8 @@ void cm_plan_waves(call_plan *plan, const pipeline *passes, route_block *end, jo
     const size_t places = ring_places(depth);
     bool fits;
     const size_t count = cut_waves(plan, end, depth, &fits);
+    /* The waves from this one on keep their places to the end, and one sum takes them all. */
+    const size_t staying = fits ? 0 : count - size_min(count, places);
     wave *waves = plan->waves;
 
     for (route_block *block = plan->blocks; block < end; block++)
@@ -117,16 +118,15 @@ void cm_plan_waves(call_plan *plan, const pipeline *passes, route_block *end, jo
             if (n < passes->pass_count)
                 add_pass(plan, &passes->passes[n], &waves[index],
                          reuses_rows ? waves[index - places].latest : (job_range){0});
-            else if (!fits)
+            else if (index < staying)
                 sum_inputs = add_sum(plan, passes, &waves[index], sum_inputs);
         }
     }
-    /* Where all results are still there at the end, one sum takes them all. */
-    if (passes->order_sum && fits) {
-        waves[0].end = end;
-        waves[0].last = true;
-        waves[0].latest.end = waves[count - 1].latest.end;
-        add_sum(plan, passes, &waves[0], sum_inputs);
+    if (passes->order_sum) {
+        waves[staying].end = end;
+        waves[staying].last = true;
+        waves[staying].latest.end = waves[count - 1].latest.end;
+        add_sum(plan, passes, &waves[staying], sum_inputs);
     }
     cm_publish_stages(&plan->tasks, true);
 }

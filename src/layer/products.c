@@ -78,14 +78,16 @@ static cpumoe_status multiply_slice(void *argument, size_t first_token, size_t t
     const matrix *first = call->weights;
     cpumoe_workspace *workspace = self->plan.workspace;
     pipeline passes = {0};
-    size_t rows = 0;
+    size_t rows = 0, cost = 0;
 
-    for (size_t i = 0; i < call->count; i++)
+    for (size_t i = 0; i < call->count; i++) {
         rows += call->weights[i].is.rows;
+        cost = size_add(cost, cm_cost_of_multiplying(&call->weights[i], tokens * call->slots,
+                                                     size_max(call->experts, 1)));
+    }
     self->first_token = first_token;
     self->tokens = tokens;
-    self->plan.workers =
-        cm_workers_for(workspace, size_multiply(tokens * call->slots, rows * first->is.columns));
+    self->plan.workers = cm_workers_for(workspace, cost);
     TRY(cm_reserve(workspace, CALL_BUFFER, lay_out, self, error));
 
     route_block *end = cut_blocks(self, rows);

@@ -177,8 +177,7 @@ static cpumoe_status route_slice(void *argument, size_t first_token, size_t toke
 
     call->first_token = first_token;
     call->tokens = tokens;
-    call->plan.workers = cm_workers_for(
-        workspace, size_multiply(tokens, call->router->is.rows * call->router->is.columns));
+    call->plan.workers = cm_workers_for(workspace, cm_cost_of_multiplying(call->router, tokens, 1));
     TRY(cm_reserve(workspace, CALL_BUFFER, lay_out, call, error));
     cm_begin_schedule(&call->plan.tasks);
     cm_plan_routing(&call->routes);

@@ -17,45 +17,82 @@ static float weight_of(const summation *how, const route_block *block, size_t i)
     return padded[0];
 }
 
-static void run_summing(task now, task next, const worker *self)
+typedef struct {
+    size_t first, count;
+} span;
+
+static void clear_sums(const summation *how, span tokens, span columns)
 {
-    const summation *how = now.of->is.subject;
-    const wave *finished = now.of->is.part;
-    const size_t count = padded_rows(now.count);
+    for (size_t token = tokens.first; token < tokens.first + tokens.count; token++) {
+        float *sums = (float *)row_of(how->sums, token) + columns.first;
 
-    (void)next, (void)self;
-    for (size_t token = 0; finished->first && token < how->tokens; token++) {
-        float *sums = (float *)row_of(how->sums, token) + now.first;
-
-        memset(sums, 0, count * sizeof *sums);
-        for (size_t i = 0; how->spoiled[token] && i < count; i++)
+        memset(sums, 0, padded_rows(columns.count) * sizeof *sums);
+        for (size_t i = 0; how->spoiled[token] && i < columns.count; i++)
             sums[i] = NAN;
     }
-    for (const route_block *block = finished->blocks; block < finished->end; block++)
-        for (size_t i = 0; i < block->count; i++)
+}
+
+static void add_block(const summation *how, const route_block *block, span tokens, span columns)
+{
+    for (size_t i = 0; i < block->count; i++)
+        if (row_number(block, BY_ROUTE, i) - tokens.first * block->slots <
+            tokens.count * block->slots)
             how->context->kernels.rows.add_scaled(
-                (float *)row_of(how->sums, row_number(block, BY_TOKEN, i)) + now.first,
-                (const float *)row_of(how->results, block->ring_row + i) + now.first,
-                weight_of(how, block, i), count);
-    for (size_t token = 0; finished->last && token < how->tokens; token++)
-        cm_write_row(how->context, how->output, token, now.first,
-                     (const float *)row_of(how->sums, token) + now.first, now.count);
+                (float *)row_of(how->sums, row_number(block, BY_TOKEN, i)) + columns.first,
+                (const float *)row_of(how->results, block->ring_row + i) + columns.first,
+                weight_of(how, block, i), padded_rows(columns.count));
+}
+
+static void add_wave(const summation *how, const wave *finished, span tokens, span columns)
+{
+    if (finished->first)
+        clear_sums(how, tokens, columns);
+    for (const route_block *block = finished->blocks; block < finished->end; block++)
+        add_block(how, block, tokens, columns);
+    for (size_t token = tokens.first; finished->last && token < tokens.first + tokens.count;
+         token++)
+        cm_write_row(how->context, how->output, token, columns.first,
+                     (const float *)row_of(how->sums, token) + columns.first, columns.count);
+}
+
+static void sum_tokens(task now, task next, const worker *self)
+{
+    const summation *how = now.of->is.subject;
+
+    (void)next, (void)self;
+    add_wave(how, now.of->is.part, (span){now.first, now.count}, (span){0, how->length});
+}
+
+static void sum_columns(task now, task next, const worker *self)
+{
+    const summation *how = now.of->is.subject;
+
+    (void)next, (void)self;
+    add_wave(how, now.of->is.part, (span){0, how->tokens}, (span){now.first, now.count});
 }
 
 job_order cm_order_summing(void *subject, const wave *finished)
 {
-    static const job_type summing = {.run = run_summing};
+    static const job_type by_tokens = {.run = sum_tokens}, by_columns = {.run = sum_columns};
     const size_t cost_of_a_value = 24;
     const summation *how = subject;
+    job_order order = {.subject = subject, .part = finished};
     size_t rows = finished->last ? how->tokens : 0;
 
     for (const route_block *block = finished->blocks; block < finished->end; block++)
         rows += block->count;
-    return (job_order){.type = &summing,
-                       .subject = subject,
-                       .part = finished,
-                       .items = (uint32_t)how->length,
-                       .unit = 4 * WIDEST_TILE,
-                       .most = MOST_ROWS,
-                       .item_cost = rows * cost_of_a_value};
+    /* Whole rows are read faster, but there must be enough of them to go round. */
+    if (how->tokens >= size_min(2 * how->workers, how->length / WIDEST_TILE)) {
+        order.type = &by_tokens;
+        order.items = (uint32_t)how->tokens;
+        order.unit = 1;
+        order.most = order.items;
+    } else {
+        order.type = &by_columns;
+        order.items = (uint32_t)how->length;
+        order.unit = rows < 32 ? 4 * WIDEST_TILE : WIDEST_TILE;
+        order.most = MOST_ROWS;
+    }
+    order.item_cost = divide_up(rows * how->length * cost_of_a_value, order.items);
+    return order;
 }

@@ -1,12 +1,13 @@
 /* The job that adds a wave's results to their tokens' sums, each times its route's weight. Its
- * items are columns, and it goes through the experts in ascending order, which fixes the bits. */
+ * items are tokens or columns, and it goes through the experts in ascending order, which fixes the
+ * bits. */
 #pragma once
 
 #include "layer/plan.h"
 
 typedef struct {
     const cpumoe_context *context;
-    size_t tokens, length;
+    size_t workers, tokens, length;
     array results;       /* in the ring */
     array weights;       /* [tokens][slots] */
     array shared_logits; /* [tokens][1], whose sigmoid weights the shared expert */

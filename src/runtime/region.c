@@ -3,11 +3,11 @@
 #include "base/error.h"
 #include "base/float_mode.h"
 
-size_t cm_workers_for(const cpumoe_workspace *workspace, size_t work)
+size_t cm_workers_for(const cpumoe_workspace *workspace, size_t cost)
 {
-    /* With one token, this takes a few times as long as handing it to a spinning thread. */
-    const size_t least_share = 32768;
-    return size_min(size_max(work / least_share, 1), workspace->context->options.threads);
+    /* Sharing a call takes some twenty fetches of cache lines from another core. */
+    const size_t least_share = 2 * COST_OF_A_MICROSECOND;
+    return size_min(size_max(cost / least_share, 1), workspace->context->options.threads);
 }
 
 void cm_carve_schedule(schedule *plan, carver *from, const cpumoe_workspace *workspace,

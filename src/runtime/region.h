@@ -3,8 +3,8 @@
 
 #include "runtime/workspace.h"
 
-/* How many workers are worth waking for this many multiply-adds, or work of the same cost. */
-size_t cm_workers_for(const cpumoe_workspace *workspace, size_t work);
+/* How many workers are worth waking for work of this cost. */
+size_t cm_workers_for(const cpumoe_workspace *workspace, size_t cost);
 
 /* Gives a schedule its seats, and room for so many jobs and stages. */
 void cm_carve_schedule(schedule *plan, carver *from, const cpumoe_workspace *workspace,

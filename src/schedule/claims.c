@@ -25,7 +25,7 @@ worker cm_take_seat(schedule *plan, size_t index, size_t node)
     worker self = {.index = index, .node = node < plan->nodes ? node : 0};
 
     self.seat = self.node * plan->seats + index % plan->seats;
-    for (size_t i = 0; plan->nodes > 1 && i < plan->seats; i++) {
+    for (size_t i = 0; i < plan->seats && !plan->drained; i++) {
         const size_t seat = self.node * plan->seats + (index + i) % plan->seats;
 
         if (!atomic_exchange_explicit(row_of_seat(plan, seat), 1, memory_order_relaxed)) {
@@ -34,6 +34,11 @@ worker cm_take_seat(schedule *plan, size_t index, size_t node)
         }
     }
     return self;
+}
+
+static bool is_vacant(const schedule *plan, size_t seat)
+{
+    return !atomic_load_explicit(row_of_seat(plan, seat), memory_order_relaxed);
 }
 
 /* The job at this place on the stage's line. */
@@ -144,6 +149,31 @@ static claim_result claim_from(schedule *plan, worker *self, size_t stage_index,
     return TASK_CLAIMED;
 }
 
+/* Where an executor has fewer threads than tasks, or they are slow to wake, a worker finds itself
+ * alone among vacant seats. Their short runs lie end to end, and it joins them into one task. With
+ * `for_real` it claims what it adds; without, it only looks. */
+static void join_vacant_runs(const schedule *plan, claim *first, bool for_real)
+{
+    const stage *within = &plan->stages[first->stage];
+    task *work = &first->work;
+
+    for (claim more;;
+         first->seat = more.seat, first->to = more.to, work->count += more.work.count) {
+        const bool has_ended = first->to >= within->run_cost;
+        const size_t seat = first->seat + has_ended;
+        uint64_t from = has_ended ? 0 : first->to;
+
+        if ((has_ended && seat % plan->seats == 0) || !is_vacant(plan, seat) ||
+            !find_task(plan, first->stage, seat, from, &more) || more.work.of != work->of ||
+            work->count + more.work.count > work->of->is.most)
+            return;
+        if (for_real && !atomic_compare_exchange_strong_explicit(
+                            cursor_of(plan, first->stage, seat), &from, more.to,
+                            memory_order_relaxed, memory_order_relaxed))
+            return;
+    }
+}
+
 /* The order in which a worker inspects the runs of a stage: from its own seat round its node, and
  * then round the other nodes. */
 static size_t seat_to_inspect(const schedule *plan, const worker *self, size_t inspected)
@@ -165,6 +195,8 @@ static claim_result help(schedule *plan, worker *self, size_t published, claim *
                 claim_from(plan, self, self->helped_stage,
                            seat_to_inspect(plan, self, self->runs_inspected), claimed);
 
+            if (result == TASK_CLAIMED && self->is_alone)
+                join_vacant_runs(plan, claimed, true);
             if (result != NOTHING_LEFT)
                 return result;
             if (++self->runs_inspected == plan->nodes * within->runs)
@@ -178,23 +210,53 @@ static claim_result help(schedule *plan, worker *self, size_t published, claim *
     return NOTHING_LEFT;
 }
 
-/* Sets `coming`, so that the claimed task can prefetch what follows it. */
-static void foresee(const schedule *plan, worker *self, size_t published, const claim *claimed)
+/* Claims from the worker's own run or, before it moves on from a stage, from a few others on its
+ * node. Slow cores often have neighbouring numbers, so these are spread round it. */
+static claim_result claim_nearby(schedule *plan, worker *self, claim *claimed)
+{
+    enum { SEATS_TRIED = 4 };
+    const claim_result own = claim_from(plan, self, self->own_stage, self->seat, claimed);
+    const size_t first = self->node * plan->seats, tried = size_min(plan->seats, SEATS_TRIED);
+
+    for (size_t i = 1; own == NOTHING_LEFT && i < tried; i++) {
+        const size_t seat = first + (self->seat + i * plan->seats / tried) % plan->seats;
+
+        if (!is_vacant(plan, seat) &&
+            claim_from(plan, self, self->own_stage, seat, claimed) == TASK_CLAIMED)
+            return TASK_CLAIMED;
+    }
+    return own;
+}
+
+/* Finds what follows a task, so that the task can prefetch it. */
+static bool find_following(const schedule *plan, const worker *self, size_t published,
+                           const claim *claimed, claim *following)
 {
     size_t stage_index = claimed->stage;
 
-    if (find_task(plan, stage_index, claimed->seat, claimed->to, &self->coming))
-        return;
-    if (claimed->seat != self->seat) {
-        if (look_at_run(plan, stage_index, seat_to_inspect(plan, self, self->runs_inspected + 1),
-                        &self->coming))
-            return;
-    } else {
-        while (++stage_index < published)
-            if (look_at_run(plan, stage_index, self->seat, &self->coming))
-                return;
-    }
-    self->coming.work.of = NULL;
+    if (find_task(plan, stage_index, claimed->seat, claimed->to, following))
+        return true;
+    if (claimed->seat != self->seat)
+        return (claimed->seat + 1) % plan->seats &&
+               look_at_run(plan, stage_index, claimed->seat + 1, following);
+    while (++stage_index < published)
+        if (look_at_run(plan, stage_index, self->seat, following))
+            return true;
+    return false;
+}
+
+static void foresee(const schedule *plan, worker *self, size_t published, const claim *claimed)
+{
+    /* It got what it foresaw from a vacant seat, so nobody else is at work there. */
+    self->is_alone = claimed->seat != self->seat && is_vacant(plan, claimed->seat) &&
+                     claimed->work.of == self->next.of && claimed->work.first == self->next.first;
+    if (!find_following(plan, self, published, claimed, &self->coming))
+        self->coming.work.of = NULL;
+
+    claim joined = self->coming;
+    if (joined.work.of && self->is_alone)
+        join_vacant_runs(plan, &joined, false);
+    self->next = joined.work;
 }
 
 claim_result cm_claim_task(schedule *plan, worker *self, claim *claimed)
@@ -206,7 +268,7 @@ claim_result cm_claim_task(schedule *plan, worker *self, claim *claimed)
         atomic_load_explicit(&plan->stopped, memory_order_relaxed))
         return NOTHING_LEFT;
     while (self->own_stage < published &&
-           (result = claim_from(plan, self, self->own_stage, self->seat, claimed)) == NOTHING_LEFT)
+           (result = claim_nearby(plan, self, claimed)) == NOTHING_LEFT)
         self->own_stage++;
     if (result == MUST_WAIT)
         self->coming = *claimed;
@@ -262,7 +324,7 @@ void cm_work(schedule *plan, size_t index, size_t node)
             continue;
         }
         waits = 0;
-        claimed.work.of->is.type->run(claimed.work, self.coming.work, &self);
+        claimed.work.of->is.type->run(claimed.work, self.next, &self);
         cm_end_task(plan, &self, &claimed);
 
         cost_since_asking += claimed.work.count * claimed.work.of->is.item_cost;

@@ -137,7 +137,9 @@ struct worker {
     size_t helped_stage;   /* and so are everybody's, before this one */
     size_t runs_inspected; /* in that stage */
     const job *known_ready;
-    claim coming; /* what it would claim next */
+    bool is_alone; /* among vacant seats */
+    claim coming;  /* what it would claim next */
+    task next;     /* and the task that would make, once vacant runs are joined to it */
 };
 
 /* `node` is where the thread runs. */

@@ -43,7 +43,7 @@ job_range cm_end_stage(schedule *plan)
         return jobs;
 
     /* A run that is shorter than this would cost more to hand over than to do. */
-    const uint64_t least_run = COST_OF_A_MICROSECOND / 4;
+    const uint64_t least_run = COST_OF_A_MICROSECOND / 8;
     stage *made = &plan->stages[plan->stage_count++];
 
     made->jobs = jobs;

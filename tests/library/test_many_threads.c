@@ -110,7 +110,7 @@ static engine start_many(cpumoe_options options, size_t nodes)
 
 enum { LARGE_HIDDEN = 1024, LARGE_WIDTH = 512 };
 
-/* One token of it is enough work for 80 threads. */
+/* One token of it is enough work for over 80 threads. */
 static void make_large_layer(synthetic_layer *made)
 {
     random_source random = {2};
