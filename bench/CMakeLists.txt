@@ -1,4 +1,13 @@
-# Comparisons with other libraries, and between formats. None is part of the default build.
+# Benchmarks for developers. None is part of the default build.
+
+add_executable(cpumoe-against EXCLUDE_FROM_ALL against.c)
+target_link_libraries(cpumoe-against PRIVATE cpumoe_tool)
+
+add_executable(cpumoe-kernels EXCLUDE_FROM_ALL kernels.c)
+target_link_libraries(cpumoe-kernels PRIVATE cpumoe_tool)
+
+add_executable(cpumoe-many-cores EXCLUDE_FROM_ALL many_cores.c simulator.c)
+target_link_libraries(cpumoe-many-cores PRIVATE cpumoe_tool)
 
 add_executable(cpumoe-peers EXCLUDE_FROM_ALL peers.c ggml_peer.c)
 target_link_libraries(cpumoe-peers PRIVATE cpumoe_tool)
