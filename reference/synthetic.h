@@ -31,9 +31,9 @@ void random_orders(random_source *source, uint32_t *orders, size_t count, size_t
 /* A layer with room for its matrices, and the memory that they point to. Must not be moved. */
 typedef struct {
     cpumoe_layer layer;
-    cpumoe_matrix matrices[9];
+    cpumoe_matrix matrices[10];
     size_t matrix_count;
-    void *memory[64];
+    void *memory[96];
     size_t memory_count;
 } synthetic_layer;
 

@@ -1,5 +1,5 @@
-/* Whole layers: each format with each activation, and routers, clamps, biases and shared experts in
- * turn. */
+/* Whole layers: each format with each activation, and routers, clamps, biases, shared experts,
+ * norms and latent projections in turn. */
 #include "cli/check/check.h"
 
 #include <math.h>
@@ -58,6 +58,36 @@ static void add_router(checker *self, synthetic_layer *made, size_t variant)
     }
 }
 
+static cpumoe_norm random_norm(checker *self, synthetic_layer *made, size_t count)
+{
+    if (coin(self))
+        return (cpumoe_norm){0};
+    return (cpumoe_norm){.weight = coin(self) ? add_floats(made, &self->random, count, 1) : NULL,
+                         .epsilon = 0.125F,
+                         .weight_first = coin(self)};
+}
+
+/* Around routed experts that take `inner` inputs. */
+static void add_compound_parts(checker *self, synthetic_layer *made, cpumoe_format format,
+                               size_t inner)
+{
+    cpumoe_layer *layer = &made->layer;
+
+    if (inner != HIDDEN) {
+        layer->to_latent = add_weights(self, made, format, inner, HIDDEN, 1, coin(self));
+        layer->from_latent = add_weights(self, made, format, HIDDEN, inner, 1, coin(self));
+    }
+    layer->identity_experts = coin(self) ? 2 : 0;
+    layer->router_norm = random_norm(self, made, HIDDEN);
+    layer->routed_input_norm = random_norm(self, made, inner);
+    layer->expert_norm = random_norm(self, made, EXPERTS * inner);
+    layer->expert_norm.per_expert = coin(self);
+    layer->routed_output_norm = random_norm(self, made, inner);
+    layer->shared_input_norm = random_norm(self, made, HIDDEN);
+    layer->shared_output_norm = random_norm(self, made, HIDDEN);
+    layer->output_norm = random_norm(self, made, HIDDEN);
+}
+
 static void make_layer(checker *self, synthetic_layer *made, const cpumoe_format_info *format,
                        size_t variant)
 {
@@ -65,6 +95,8 @@ static void make_layer(checker *self, synthetic_layer *made, const cpumoe_format
     const size_t width =
         rows_for(format->format, format->block_weights > 1 ? format->block_weights : 45);
     const cpumoe_format other = quantized && coin(self) ? CPUMOE_Q5_0 : format->format;
+    const bool compound = variant % 5 < 2;
+    const size_t inner = compound && format->block_weights < HIDDEN && coin(self) ? 128 : HIDDEN;
     cpumoe_layer *layer = &made->layer;
     random_source *random = &self->random;
 
@@ -78,11 +110,11 @@ static void make_layer(checker *self, synthetic_layer *made, const cpumoe_format
     layer->up_cap = coin(self) ? 3 : 0;
     layer->interleaved = gated && variant % 3 == 1;
     layer->gate = gated && !layer->interleaved
-                      ? add_weights(self, made, other, width, HIDDEN, EXPERTS, affine)
+                      ? add_weights(self, made, other, width, inner, EXPERTS, affine)
                       : NULL;
-    layer->up = add_weights(self, made, format->format, width << layer->interleaved, HIDDEN,
-                            EXPERTS, affine);
-    layer->down = add_weights(self, made, format->format, HIDDEN, width, EXPERTS, affine);
+    layer->up = add_weights(self, made, format->format, width << layer->interleaved, inner, EXPERTS,
+                            affine);
+    layer->down = add_weights(self, made, format->format, inner, width, EXPERTS, affine);
     if (coin(self)) {
         layer->shared_clamp = coin(self) ? 0.5F : 0;
         layer->shared_gate =
@@ -93,6 +125,8 @@ static void make_layer(checker *self, synthetic_layer *made, const cpumoe_format
             coin(self) ? add_matrix(made, random, CPUMOE_F32, 1, HIDDEN, 1, false) : NULL;
     }
     add_router(self, made, variant);
+    if (compound)
+        add_compound_parts(self, made, format->format, inner);
 }
 
 /* FNV-1a. */

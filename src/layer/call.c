@@ -1,6 +1,8 @@
 #include "layer/call.h"
 
 #include "base/error.h"
+#include "base/held.h"
+#include "layer/compound.h"
 #include "layer/norm.h"
 #include "layer/router.h"
 
@@ -22,7 +24,7 @@ static cpumoe_status bind_experts(layer_call *call, const cpumoe_context *contex
     static const char *const names[EXPERT_KINDS][3] = {{"gate", "up", "down"},
                                                        {"shared_gate", "shared_up", "shared_down"}};
     const char *const *name = names[kind];
-    const size_t count = kind == ROUTED ? call->layer.held_experts : 1;
+    const size_t count = kind == ROUTED ? experts_with_matrices(&call->layer) : 1;
     expert_weights *bound = &call->experts[kind];
 
     bound->clamp = kind == ROUTED ? call->layer.clamp : call->layer.shared_clamp;
@@ -66,14 +68,14 @@ static cpumoe_status bind_layer(layer_call *call, const cpumoe_context *context,
         return FAIL(error, CPUMOE_UNSUPPORTED, "unknown activation %d", (int)layer->activation);
     TRY(cm_check_reserved(layer->reserved, sizeof layer->reserved, "layer", error));
     TRY(cm_check_norms(layer, error));
-    if (layer->identity_experts || layer->to_latent || layer->from_latent ||
-        has_norm(&layer->router_norm) || has_norm(&layer->routed_input_norm) ||
-        has_norm(&layer->routed_output_norm) || has_norm(&layer->shared_input_norm) ||
-        has_norm(&layer->shared_output_norm) || has_norm(&layer->output_norm))
-        return FAIL(error, CPUMOE_UNSUPPORTED,
-                    "norms, latent experts and identity experts are not supported");
+    if (!experts_with_matrices(layer))
+        return FAIL(error, CPUMOE_BAD_ARGUMENT,
+                    "%zu identity experts leave no held expert that has matrices",
+                    layer->identity_experts);
 
     TRY(bind_experts(call, context, ROUTED, routed, error));
+    if (cm_is_compound(layer))
+        TRY(cm_bind_compound(call, context, error));
     if (call->output_per_slot)
         return CPUMOE_OK;
     if (shared[0] || shared[1] || shared[2] || layer->shared_router)
@@ -129,6 +131,13 @@ cpumoe_status cm_bind_call(layer_call *call, const cpumoe_context *context,
                           error);
 }
 
+static cpumoe_status run_call(cpumoe_workspace *workspace, const layer_call *call,
+                              cpumoe_error *error)
+{
+    return cm_is_compound(&call->layer) ? cm_forward_compound(workspace, call, error)
+                                        : cm_forward(workspace, call, error);
+}
+
 cpumoe_status cpumoe_forward(cpumoe_workspace *workspace, const cpumoe_layer *layer,
                              const cpumoe_batch *batch, cpumoe_error *error)
 {
@@ -136,7 +145,7 @@ cpumoe_status cpumoe_forward(cpumoe_workspace *workspace, const cpumoe_layer *la
 
     TRY(cm_begin_call(workspace, error));
     TRY(cm_bind_call(&call, workspace->context, layer, batch, error));
-    return cm_forward(workspace, &call, error);
+    return run_call(workspace, &call, error);
 }
 
 typedef struct {
@@ -151,7 +160,7 @@ static void run_submission(void *argument, size_t index)
     submission *self = workspace->submitted;
 
     (void)index;
-    self->status = cm_forward(workspace, &self->call, &self->error);
+    self->status = run_call(workspace, &self->call, &self->error);
 }
 
 cpumoe_status cpumoe_submit(cpumoe_workspace *workspace, const cpumoe_layer *layer,

@@ -3,14 +3,14 @@
 #include "base/error.h"
 
 #include <math.h>
+#include <string.h>
 
-static cpumoe_status check_norm(const cpumoe_norm *norm, const char *name, bool may_be_per_expert,
-                                cpumoe_error *error)
+cpumoe_status cm_check_norm(const cpumoe_norm *norm, const char *name, cpumoe_error *error)
 {
     if (!(norm->epsilon >= 0 && norm->epsilon < INFINITY) || (norm->weight && !has_norm(norm)))
         return FAIL(error, CPUMOE_BAD_ARGUMENT,
                     "%s: epsilon is %g; expected a finite, positive number", name, norm->epsilon);
-    if (norm->per_expert && !may_be_per_expert)
+    if (norm->per_expert && strcmp(name, "expert_norm") != 0)
         return FAIL(error, CPUMOE_BAD_ARGUMENT, "%s: only expert_norm can be per_expert", name);
     return cm_check_reserved(norm->reserved, sizeof norm->reserved, name, error);
 }
@@ -22,13 +22,13 @@ cpumoe_status cm_check_norms(const cpumoe_layer *layer, cpumoe_error *error)
         return FAIL(error, CPUMOE_UNSUPPORTED,
                     "a norm of the experts' sum needs all %zu experts, but %zu are held",
                     layer->experts, layer->held_experts);
-    TRY(check_norm(&layer->router_norm, "router_norm", false, error));
-    TRY(check_norm(&layer->routed_input_norm, "routed_input_norm", false, error));
-    TRY(check_norm(&layer->expert_norm, "expert_norm", true, error));
-    TRY(check_norm(&layer->routed_output_norm, "routed_output_norm", false, error));
-    TRY(check_norm(&layer->shared_input_norm, "shared_input_norm", false, error));
-    TRY(check_norm(&layer->shared_output_norm, "shared_output_norm", false, error));
-    return check_norm(&layer->output_norm, "output_norm", false, error);
+    TRY(cm_check_norm(&layer->router_norm, "router_norm", error));
+    TRY(cm_check_norm(&layer->routed_input_norm, "routed_input_norm", error));
+    TRY(cm_check_norm(&layer->expert_norm, "expert_norm", error));
+    TRY(cm_check_norm(&layer->routed_output_norm, "routed_output_norm", error));
+    TRY(cm_check_norm(&layer->shared_input_norm, "shared_input_norm", error));
+    TRY(cm_check_norm(&layer->shared_output_norm, "shared_output_norm", error));
+    return cm_check_norm(&layer->output_norm, "output_norm", error);
 }
 
 /* In double precision, where no square of a float overflows. Chain i adds the values i, i + 8 and

@@ -8,6 +8,8 @@ static inline bool has_norm(const cpumoe_norm *norm)
     return norm->epsilon != 0;
 }
 
+cpumoe_status cm_check_norm(const cpumoe_norm *norm, const char *name, cpumoe_error *error);
+
 /* `layer` has its held_experts filled in. */
 cpumoe_status cm_check_norms(const cpumoe_layer *layer, cpumoe_error *error);
 

@@ -1,6 +1,8 @@
 #include "layer/router.h"
 
 #include "base/error.h"
+#include "layer/compound.h"
+#include "layer/norm.h"
 #include "layer/ranking.h"
 
 cpumoe_status cm_bind_router(matrix *bound, const cpumoe_context *context,
@@ -218,5 +220,9 @@ cpumoe_status cpumoe_route(cpumoe_workspace *workspace, const cpumoe_layer *give
     TRY(cm_bind_array(&checked, ids, 0, CPUMOE_F32, batch.tokens, layer.top_k, "ids", error));
     TRY(cm_bind_array(&checked, weights, 0, CPUMOE_F32, batch.tokens, layer.top_k, "weights",
                       error));
+    TRY(cm_check_norm(&layer.router_norm, "router_norm", error));
+    if (has_norm(&layer.router_norm))
+        return cm_route_after_norm(workspace, &layer, &router, input, batch.tokens, ids, weights,
+                                   error);
     return cm_route(workspace, &layer, &router, input, batch.tokens, ids, weights, error);
 }

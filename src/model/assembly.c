@@ -154,6 +154,10 @@ cpumoe_status cm_assemble_layer(cpumoe_model *model, const architecture *kind, l
                                 cpumoe_error *error)
 {
     *layer = recipe->layer;
+    if (layer->activation == CPUMOE_SITU && layer->gate_cap == 0)
+        return FAIL(error, CPUMOE_BAD_FILE,
+                    "%.*s has the activation SITU, but no key gives its beta",
+                    TEXT_ARGUMENTS(names.block));
     TRY(check_shapes(kind, names.block, layer, error));
     for (const norm_place *place = kind->norms; place && place->field; place++)
         TRY(add_norm(model, names, recipe, place, layer, error));

@@ -12,15 +12,6 @@ typedef struct {
  * between them. NULL if there is none. */
 const tensor *cm_find_in_layer(const cpumoe_model *model, layer_names names, const char *children);
 
-/* How many experts the routed matrices hold. */
-static inline size_t experts_with_matrices(const cpumoe_layer *layer)
-{
-    const size_t end = layer->first_expert + layer->held_experts;
-    const size_t real = layer->experts - layer->identity_experts;
-
-    return real <= layer->first_expert ? 0 : (end < real ? end : real) - layer->first_expert;
-}
-
 /* Checks that the matrices in the recipe's layer fit together, and adds its norms and scales. */
 cpumoe_status cm_assemble_layer(cpumoe_model *model, const architecture *kind, layer_names names,
                                 const layer_recipe *recipe, cpumoe_layer *layer,

@@ -49,6 +49,9 @@ const architecture cm_checkpoint_architectures[] = {
               "unlimited_ocr_text",
      .keys = "scoring_func topk_method=greedy norm_topk_prob=false routed_scaling_factor=1 n_group "
              "topk_group"},
+    {.names = "bailing_moe",
+     .keys = DEEPSEEK_KEYS(true, 1, 1, 1) " score_function",
+     .bias_means_sigmoid = true},
     {.names = "mistral4", .keys = DEEPSEEK_KEYS(true, 1, 1, 1)},
     {.names = "mistral_large4 mistral_large4_text",
      .layer = {.renormalize = true},
@@ -92,8 +95,8 @@ const architecture cm_checkpoint_architectures[] = {
     {.names = "beam deepseek_v3 deepseek_v32", LIKE_DEEPSEEK_V3(2.5, 8, 4)},
     {.names = "axk2 exaone_moe glm_moe_dsa sarvam_mla", LIKE_DEEPSEEK_V3(2.5, 1, 1)},
     {.names = "param2moe sarvam_moe", LIKE_DEEPSEEK_V3(2.5, 1, 1) " score_function"},
-    {.names = "dots3_note dots3_note_text glm4_moe glm4v_moe glm4v_moe_text mimo_v2_flash "
-              "solar_open",
+    {.names = "dots3_note dots3_note_text glm4_moe glm4v_moe glm4v_moe_text mimo_v2 "
+              "mimo_v2_flash solar_open",
      LIKE_DEEPSEEK_V3(1, 1, 1)},
     {.names = "glm4_moe_lite", LIKE_DEEPSEEK_V3(1.8, 1, 1)},
     {.names = "kimi_k2", LIKE_DEEPSEEK_V3(2.827, 1, 1)},
@@ -107,7 +110,7 @@ const architecture cm_checkpoint_architectures[] = {
      LIKE_DEEPSEEK_V3(2.827, 1, 1) " swiglu_limit=10",
      .silu_only = true,
      .unclamped_shared = true},
-    {.names = "kimi_k3 kimi_linear",
+    {.names = "kimi_k3 kimi_k31 kimi_linear",
      LIKE_DEEPSEEK_V3(2.446, 1, 1) KIMI_KEYS " moe_router_activation_func activation_situ_beta "
                                              "activation_situ_linear_beta rms_norm_eps=1e-5",
      .norms = kimi_norms},
@@ -177,6 +180,12 @@ const architecture cm_checkpoint_architectures[] = {
     {.names = "deepseek_v4",
      .layer = {.scoring = CPUMOE_SQRT_SOFTPLUS, .renormalize = true},
      .keys = "scoring_func routed_scaling_factor=1.5 swiglu_limit=10",
+     .bias_is_for_choice = true},
+    {.names = "deepseek_v41 deepseek_v41_text",
+     .layer = {.scoring = CPUMOE_SQRT_SOFTPLUS},
+     .keys =
+         "scoring_func norm_topk_prob=true routed_scaling_factor=1.5 swiglu_limit=10 gate_temp=1",
+     .top_1_keeps_score = true,
      .bias_is_for_choice = true},
     {.names = "phimoe",
      .layer = {.scoring = CPUMOE_SPARSEMIXER},

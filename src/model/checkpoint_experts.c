@@ -1,6 +1,7 @@
 #include "model/checkpoint_experts.h"
 
 #include "base/error.h"
+#include "base/held.h"
 #include "format/planes.h"
 
 #include <stdio.h>

@@ -318,9 +318,6 @@ static cpumoe_status load_layer(void *source, size_t index, cpumoe_layer *loaded
                          find(from, "ffn_down_exps", "weight")))
         return cm_report_no_experts(from->model, index, error);
     TRY(read_recipe(from, &recipe, error));
-    if (layer->activation == CPUMOE_SITU && layer->gate_cap == 0)
-        return FAIL(error, CPUMOE_BAD_FILE, "the key %s is missing or 0",
-                    key(from, "activation.situ_beta"));
     TRY(load_routed(from, layer, error));
     TRY(load_shared(from, layer, error));
     TRY(load_single(from, "ffn_latent_down", &layer->to_latent, error));

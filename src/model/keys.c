@@ -90,6 +90,7 @@ static const known_key known_keys[] = {
     {"moe_router_logit_softcapping", LIMIT, FIELD(layer.logit_cap), COMMON},
     {"output_multiplier", FACTOR, FIELD(logit_scale), OWN},
     {"router_jitter_noise", NUMBER, FIELD(layer.sparsemixer_epsilon), OWN},
+    {"gate_temp", FIXED, 0, OWN},
     {"moe_norm_min", FIXED, 0, OWN},
     {"moe_router_use_sigmoid", FIXED, 0, OWN},
     {"moe_apply_router_weight_on_input", FIXED, 0, OWN},
@@ -229,6 +230,7 @@ static bool set_choice(key_type type, text name, layer_recipe *recipe)
     const int meaning = choices[i].meaning;
     if (type == SCORING) {
         recipe->layer.scoring = (cpumoe_scoring)meaning;
+        recipe->names_scoring = true;
     } else if (type == ACTIVATION) {
         recipe->layer.activation = (cpumoe_activation)meaning;
     } else if (type == METHOD) {

@@ -1,6 +1,7 @@
 #include "model/placement.h"
 
 #include "base/error.h"
+#include "base/held.h"
 #include "base/sizes.h"
 #include "format/planes.h"
 #include "os/numa.h"
@@ -41,11 +42,11 @@ cpumoe_status cm_place_experts(cpumoe_model *model, const topology *machine, cpu
         layer->read_ahead = model->options.read_ahead || larger_than_memory;
         for (size_t m = 0; m < COUNT_OF(matrices) && model->layers[i].status == CPUMOE_OK; m++) {
             if (matrices[m] && model->options.huge_pages)
-                TRY(copy_to_huge_pages(model, (cpumoe_matrix *)matrices[m], layer->held_experts,
-                                       error));
+                TRY(copy_to_huge_pages(model, (cpumoe_matrix *)matrices[m],
+                                       experts_with_matrices(layer), error));
             if (matrices[m] && spread && !refused)
-                refused =
-                    !cm_spread_over_nodes(matrices[m], layer->held_experts, machine, &model->log);
+                refused = !cm_spread_over_nodes(matrices[m], experts_with_matrices(layer), machine,
+                                                &model->log);
         }
     }
     if (model->options.numa && !refused)

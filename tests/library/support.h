@@ -33,6 +33,16 @@
             fail_test(words, __FILE__, __LINE__); \
     } while (0)
 
+/* Breaks one field, expects an error that names it and no output in `batch`, and mends it. */
+#define assert_rejects(field, value, status, words)     \
+    do {                                                \
+        const __typeof__(field) sound = (field);        \
+        (field) = (value);                              \
+        assert_refused(forward(&batch), status, words); \
+        assert_true(isnan(((float *)batch.output)[0])); \
+        (field) = sound;                                \
+    } while (0)
+
 void fail_test(const char *what, const char *file, int line);
 
 /* Allocations and thread creations count down, and the one that reaches zero fails. */

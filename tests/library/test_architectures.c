@@ -1,5 +1,5 @@
 /* The tables of architectures: that they are well formed, and that docs/models.md shows them. */
-#include "support.h"
+#include "tests/library/support.h"
 
 #include "model/keys.h"
 

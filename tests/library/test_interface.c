@@ -1,16 +1,6 @@
 /* Bad arguments, descriptors of other sizes, memory, and the advice on linear layers. */
 #include "tests/library/support.h"
 
-/* Breaks one field, expects an error that names it and an untouched output, and mends it. */
-#define assert_rejects(field, value, status, words)     \
-    do {                                                \
-        const __typeof__(field) sound = (field);        \
-        (field) = (value);                              \
-        assert_refused(forward(&batch), status, words); \
-        assert_true(isnan(((float *)batch.output)[0])); \
-        (field) = sound;                                \
-    } while (0)
-
 static void a_bad_layer_is_refused_by_name(void **state)
 {
     const cpumoe_batch batch = make_test_batch(&fixture, 2);

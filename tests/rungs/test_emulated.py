@@ -7,7 +7,7 @@ from common import BUILD, ROOT, execute, succeed
 
 # Of the quantized layers of `check --quick --seed 1`, which also compares them with the reference.
 # It changes only if the numerical definition or those layers do.
-LAYER_HASH = "9211306480cbccca"
+LAYER_HASH = "48d6063a325206e6"
 
 X86 = {"gcc": BUILD, "clang": BUILD / "clang"}
 ARM = {"gcc": BUILD / "arm-gcc", "clang": BUILD / "arm-clang"}

@@ -40,6 +40,7 @@ def renamed(tensors, old, new):
         ("deepseek_v2", "scoring_func"),
         ("deepseek_v3", "scoring_func"),
         ("glm4_moe", "scoring_func"),
+        ("bailing_moe", "score_function"),
         ("afmoe", "score_func"),
         ("sarvam_moe", "score_function"),
         ("kimi_linear", "moe_router_activation_func"),
@@ -170,6 +171,46 @@ def test_stacks_lie_either_way(tmp_path, axes, width):
     }
     tensors[f"{BLOCK}.gate.weight"] = np.float32(layer.values["ffn_gate_inp.weight"])
     assert matches(edit_tensors(folder, lambda _: tensors), layer)
+
+
+def test_kimi_k3s_checkpoint_is_the_layer_of_its_gguf_file(tmp_path):
+    """The names and keys are paired as in llama.cpp's converter."""
+    layer = Layer("kimi-k3", hidden=32, shared=False, selection_bias=True)
+    for name, shape in {
+        "ffn_gate_inp": (8, 64),
+        "ffn_routed_down": (32, 64),
+        "ffn_routed_up": (64, 32),
+        "ffn_routed_norm": (32,),
+    }.items():
+        layer.add(f"{name}.weight", shape, "F32", 0.3)
+    keys = {
+        "{}.expert_weights_norm": True,
+        "{}.expert_weights_scale": 1.5,
+        "{}.activation.situ_beta": 0.5,
+        "{}.activation.situ_linear_beta": 2.0,
+        "{}.attention.layer_norm_rms_epsilon": 0.25,
+    }
+    wanted = run_layer(layer.write(tmp_path, keys), X)
+
+    names = {
+        "gate.weight": "ffn_gate_inp.weight",
+        "gate.e_score_correction_bias": "exp_probs_b.bias",
+        "routed_expert_down_proj.weight": "ffn_routed_down.weight",
+        "routed_expert_up_proj.weight": "ffn_routed_up.weight",
+        "routed_expert_norm.weight": "ffn_routed_norm.weight",
+    }
+    tensors = {name: layer.values[source] for name, source in names.items()} | {
+        f"experts.{index}.{name}.weight": each
+        for name, role in (("w1", "gate"), ("w3", "up"), ("w2", "down"))
+        for index, each in enumerate(layer.values[f"ffn_{role}_exps.weight"])
+    }
+    block = "language_model.model.layers.0.block_sparse_moe"
+    save_file({f"{block}.{k}": np.float32(v) for k, v in tensors.items()}, tmp_path / "model.safetensors")
+    text = {"model_type": "kimi_linear", "num_experts": 8, "num_experts_per_token": 2}
+    text |= {"moe_renormalize": True, "routed_scaling_factor": 1.5, "rms_norm_eps": 0.25}
+    text |= {"hidden_act": "situ", "activation_situ_beta": 0.5, "activation_situ_linear_beta": 2}
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "kimi_k3", "text_config": text}))
+    assert np.array_equal(cpumoe.load(tmp_path).layer(0)(X), wanted)
 
 
 # ---- GGUF ----
