@@ -34,13 +34,14 @@ double turn_seconds(const turn *of, phase which)
 
 /* ---- What can't be timed here: the host's own work, and the disk ---- */
 
-/* llama.cpp's work between the products, as multiples of the time in which this CPU could do one
- * f32 multiply-add. docs/advise.md says how they were fitted. */
+/* llama.cpp's work between the products, as multiples of the time in which these threads could do
+ * one f32 multiply-add. They were fitted to its profiles, and to llama-bench at two depths. */
 static const struct {
-    double attention; /* for each multiply-add of attention, on all threads */
-    double value;     /* for each value that a dense matrix gives */
-    bool shared;      /* between the threads. One token's values are too few for that */
-} host_costs[PHASES] = {[GENERATION] = {8, 100, false}, [PROMPT] = {2, 100, true}};
+    double product; /* for each multiply-add of attention */
+    double cached;  /* for each key or value in the context, which one token fetches row by row */
+    double value;   /* for each value that a dense matrix gives */
+    bool shared;    /* whether the threads share those. One token's are too few for that */
+} host_costs[PHASES] = {[GENERATION] = {7, 64, 200, false}, [PROMPT] = {3, 2, 200, true}};
 
 static void estimate_host(const track *on, const runner *who, double f32_peak, turn *found)
 {
@@ -52,11 +53,11 @@ static void estimate_host(const track *on, const runner *who, double f32_peak, t
     for (phase each = GENERATION; each < PHASES; each++) {
         const double positions = (double)on->context + run[each] / 2;
         const double cache_bytes = each == GENERATION ? 2 * model->cached_values : 0;
+        const double work = model->attention_products * host_costs[each].product +
+                            model->cached_values * host_costs[each].cached;
 
         found->seconds[each][PART_ATTENTION] =
-            positions *
-            fmax(model->attention_products * host_costs[each].attention * product_seconds,
-                 cache_bytes / found->read_limit);
+            positions * fmax(work * product_seconds, cache_bytes / found->read_limit);
         found->seconds[each][PART_HOST] =
             who->what->sum.token_values * host_costs[each].value * product_seconds *
             (host_costs[each].shared ? 1 : (double)who->cpu->info->threads);
@@ -144,6 +145,17 @@ static double cpu_seconds(void)
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
+/* A peak keeps every thread at work, so any time that they lack went to someone else. The system
+ * counts CPU time in ticks of a few milliseconds, so this lasts for many of those. */
+static double measure_cpu_share(const track *on, const engine *cpu)
+{
+    const double start = monotonic_seconds(), cpu_start = cpu_seconds();
+
+    while (monotonic_seconds() < start + 0.04)
+        measure_limit(cpu, CPUMOE_LIMIT_F32, &on->cold);
+    return (cpu_seconds() - cpu_start) / (monotonic_seconds() - start) / (double)cpu->info->threads;
+}
+
 static turn take_turn(const track *on, const runner *who)
 {
     const cpumoe_format format = who->what->sum.main_format;
@@ -164,14 +176,8 @@ static turn take_turn(const track *on, const runner *who)
         found.seconds[PROMPT][each] = (prompt[each] + last_token[each] / tokens) / PROMPT_TOKENS;
     }
 
-    /* The peaks keep every thread at work, so any time that they lack went to someone else. */
-    const double start = monotonic_seconds(), cpu_start = cpu_seconds();
-    const double f32_peak = measure_limit(who->cpu, CPUMOE_LIMIT_F32, &on->cold);
     found.peak = measure_limit(who->cpu, peak_for(format), &on->cold);
-    found.cpu_share = (cpu_seconds() - cpu_start) / (monotonic_seconds() - start) /
-                      (double)who->cpu->info->threads;
-
-    estimate_host(on, who, f32_peak, &found);
+    estimate_host(on, who, measure_limit(who->cpu, CPUMOE_LIMIT_F32, &on->cold), &found);
     estimate_disk(on, &who->what->sum, &found);
     return found;
 }
@@ -195,6 +201,7 @@ size_t race(const track *on, runner *runners, size_t count, double seconds)
             runner *next = &runners[rounds % 2 ? count - 1 - i : i];
             next->turns[rounds] = take_turn(on, next);
         }
+        runners[0].turns[rounds].cpu_share = measure_cpu_share(on, runners[0].cpu);
     }
     return rounds;
 }

@@ -36,7 +36,7 @@ void free_subject(subject *self);
 typedef struct {
     double seconds[PHASES][PARTS]; /* for one token */
     double read_limit, peak;       /* the peak is of the arithmetic that the main format uses */
-    double cpu_share;              /* of the time, in which the threads had a CPU to run on */
+    double cpu_share; /* of the time that the threads had a CPU. For the first runner alone */
 } turn;
 
 double turn_seconds(const turn *of, phase which);
