@@ -205,11 +205,15 @@ def test_kimi_k3s_checkpoint_is_the_layer_of_its_gguf_file(tmp_path):
         for index, each in enumerate(layer.values[f"ffn_{role}_exps.weight"])
     }
     block = "language_model.model.layers.0.block_sparse_moe"
-    save_file({f"{block}.{k}": np.float32(v) for k, v in tensors.items()}, tmp_path / "model.safetensors")
+    save_file(
+        {f"{block}.{k}": np.float32(v) for k, v in tensors.items()}, tmp_path / "model.safetensors"
+    )
     text = {"model_type": "kimi_linear", "num_experts": 8, "num_experts_per_token": 2}
     text |= {"moe_renormalize": True, "routed_scaling_factor": 1.5, "rms_norm_eps": 0.25}
     text |= {"hidden_act": "situ", "activation_situ_beta": 0.5, "activation_situ_linear_beta": 2}
-    (tmp_path / "config.json").write_text(json.dumps({"model_type": "kimi_k3", "text_config": text}))
+    (tmp_path / "config.json").write_text(
+        json.dumps({"model_type": "kimi_k3", "text_config": text})
+    )
     assert np.array_equal(cpumoe.load(tmp_path).layer(0)(X), wanted)
 
 
