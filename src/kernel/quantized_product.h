@@ -58,8 +58,8 @@ INLINE void multiply_run(codec format, const register_tile *tile, size_t place, 
             const words inputs = pin(input_word(tile->inputs[t], place, i));
             if (i == start)
                 dots[t][0] = dots[t][1] = seed(format, tile->inputs[t], place, start);
-            dots[t][0] = dot_codes(format, dots[t][0], codes[0], inputs);
-            dots[t][1] = dot_codes(format, dots[t][1], codes[1], inputs);
+            dots[t][0] = dot_codes(format, dots[t][0], codes[0], inputs, i);
+            dots[t][1] = dot_codes(format, dots[t][1], codes[1], inputs, i);
         }
     }
     UNROLL

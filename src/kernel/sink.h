@@ -107,8 +107,8 @@ INLINE void multiply_part(sink *out, const weight_group *group, size_t place, in
         FOR_EACH_TOKEN (t, out) {
             if (i % run == 0)
                 dots[t] = seed(format, out->inputs[t], place, i);
-            dots[t] =
-                dot_codes(format, dots[t], group->codes[i], input_word(out->inputs[t], place, i));
+            dots[t] = dot_codes(format, dots[t], group->codes[i],
+                                input_word(out->inputs[t], place, i), i);
             if ((i + 1) % run == 0)
                 sums[t] += end_run(format, group, part, dots[t]);
         }

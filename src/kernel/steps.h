@@ -79,7 +79,7 @@ INLINE input_layout layout_for(codec format)
 
 INLINE words input_word(const input_block *input, size_t place, size_t word)
 {
-    return broadcast_word(input->codes + place * GROUP + word * 4);
+    return hold_word(input->codes + place * GROUP, word);
 }
 
 INLINE words seed(codec format, const input_block *input, size_t place, size_t first_word)
@@ -88,9 +88,10 @@ INLINE words seed(codec format, const input_block *input, size_t place, size_t f
     return splat(code_bias(format) ? input->seeds[place * (8 / run) + first_word / run] : 0);
 }
 
-INLINE words dot_codes(codec format, words sums, words codes, words inputs)
+/* `inputs` is what input_word gave for the same `word`. */
+INLINE words dot_codes(codec format, words sums, words codes, words inputs, size_t word)
 {
-    return format.scheme.wide ? dot_wide(sums, codes, inputs) : dot(sums, codes, inputs);
+    return dot_word(sums, codes, inputs, word, format.scheme.wide);
 }
 
 /* A run's exact sum, times its subscale if any. */

@@ -89,6 +89,29 @@ INLINE words dot_wide(words sums, words codes, words inputs)
     return dot(sums, codes, inputs);
 }
 
+#if defined(__ARM_FEATURE_DOTPROD)
+#define OWN_WORD_DOT
+
+/* The four words of a quad ask for the same load, which the compiler makes once. */
+INLINE words hold_word(const int8_t *inputs, size_t word)
+{
+    return load_words(inputs + word / 4 * 16);
+}
+
+INLINE words dot_word(words sums, words codes, words held, size_t word, bool wide)
+{
+    const int32x4_t before = (int32x4_t)sums;
+    const int8x16_t a = (int8x16_t)codes, b = (int8x16_t)held;
+
+    (void)wide;
+    /* The lane must be a literal. */
+    return (words)(word % 4 == 0   ? vdotq_laneq_s32(before, a, b, 0)
+                   : word % 4 == 1 ? vdotq_laneq_s32(before, a, b, 1)
+                   : word % 4 == 2 ? vdotq_laneq_s32(before, a, b, 2)
+                                   : vdotq_laneq_s32(before, a, b, 3));
+}
+#endif
+
 INLINE words multiply_pairs(words a, words b)
 {
     int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;

@@ -6,8 +6,8 @@
  *   REGISTERS   vector registers: 16 or 32
  *   PAIRED_DOT  1 if `dot` keeps two int16 sums in a lane, 0 if one int32 sum
  *   WIDE_BIAS   what `dot_wide` wants added to signed codes: 128 or 0
- * and may define OWN_NARROW_COLUMNS, OWN_GRID_LOOK_UP or OWN_BFLOAT_DOT, with the functions that
- * they announce. */
+ * and may define OWN_NARROW_COLUMNS, OWN_WORD_DOT, OWN_GRID_LOOK_UP or OWN_BFLOAT_DOT, with the
+ * functions that they announce. */
 #pragma once
 
 #include SIMD_HEADER
@@ -108,6 +108,22 @@ INLINE words load_byte_column(row_tile rows)
     words columns[4];
     load_columns(rows, 0, columns);
     return columns[0] & 0xff;
+}
+#endif
+
+#if !defined(OWN_WORD_DOT)
+/* `dot`, or with `wide` dot_wide, of each lane's codes and the same four inputs: word number `word`
+ * of those at `inputs`. What hold_word returns is for dot_word alone, with the same `word`, so a
+ * rung that can multiply by one lane of a register may hold the word's whole quad. */
+INLINE words hold_word(const int8_t *inputs, size_t word)
+{
+    return broadcast_word(inputs + word * 4);
+}
+
+INLINE words dot_word(words sums, words codes, words held, size_t word, bool wide)
+{
+    (void)word;
+    return wide ? dot_wide(sums, codes, held) : dot(sums, codes, held);
 }
 #endif
 
