@@ -61,7 +61,7 @@ static void print_router(FILE *out, const architecture *kind)
     print_if(out, layer->renormalize, "renormalised");
     print_if(out, kind->softmax_renormalizes, "which is always renormalised");
     print_if(out, kind->top_1_keeps_score, "not renormalised for top-1");
-    print_if(out, layer->bias_on_logits, "selection bias on logits");
+    print_if(out, layer->bias_on_logits, "ranks by logits");
     print_if(out, layer->weight_inputs, "weights the input");
     print_if(out, kind->shared_is_routed, "weighs the shared experts too");
 }
