@@ -47,7 +47,7 @@ INLINE void store_group(codec format, weight_group *to, const weight_group *grou
 {
     UNROLL
     for (int i = 0; i < 8; i++)
-        to->codes[i] = group->codes[i];
+        to->codes[i] = panel_word(group->codes, i);
     UNROLL
     for (int part = 0; part < parts_of_group(format); part++) {
         if (!is_large(format))

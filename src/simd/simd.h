@@ -6,8 +6,8 @@
  *   REGISTERS   vector registers: 16 or 32
  *   PAIRED_DOT  1 if `dot` keeps two int16 sums in a lane, 0 if one int32 sum
  *   WIDE_BIAS   what `dot_wide` wants added to signed codes: 128 or 0
- * and may define OWN_NARROW_COLUMNS, OWN_WORD_DOT, OWN_GRID_LOOK_UP or OWN_BFLOAT_DOT, with the
- * functions that they announce. */
+ * and may define OWN_NARROW_COLUMNS, OWN_WORD_DOT, OWN_PANEL_WORD, OWN_GRID_LOOK_UP, OWN_SQUARE_DOT
+ * or OWN_BFLOAT_DOT, with the functions that they announce. */
 #pragma once
 
 #include SIMD_HEADER
@@ -124,6 +124,14 @@ INLINE words dot_word(words sums, words codes, words held, size_t word, bool wid
 {
     (void)word;
     return wide ? dot_wide(sums, codes, held) : dot(sums, codes, held);
+}
+#endif
+
+#if !defined(OWN_PANEL_WORD)
+/* Word `word` of a group's codes, as a panel keeps them for the rung's multiply. */
+INLINE words panel_word(const words codes[8], int word)
+{
+    return codes[word];
 }
 #endif
 
