@@ -291,6 +291,7 @@ int bench_command(int count, char **words)
     }
     report->model_bytes_per_token = self.model ? model_bytes_per_token(self.model) : 0;
     report->fixed_cost = measure_fixed_cost(last);
+    report->sharing_cost = measure_sharing_cost(last);
     measure_quantizer(last, &report->quantizer_time, &report->reference_quantizer_time);
     clear_progress();
     (json ? print_report_as_json : print_report)(report);

@@ -200,23 +200,41 @@ void verify_workload(workload *load, const engine *cpu)
     free_call(&call);
 }
 
-double measure_fixed_cost(const engine *cpu)
+/* One token through all experts of a square layer that stays in the cache. */
+static double time_small_layer(const engine *cpu, size_t side, size_t experts, cpumoe_format format)
 {
-    enum { CALLS = 2001, HIDDEN = 256 };
-    /* An expert for each two threads is the least work that the library gives to all of them. */
-    const size_t experts = divide_up(cpu->info->threads, 2);
-    const preset tiny = {
-        "", HIDDEN, HIDDEN, 0, {.experts = experts, .top_k = experts}, .ungated = true};
+    enum { CALLS = 2001 };
+    const preset small = {
+        "", side, side, 0, {.experts = experts, .top_k = experts}, .ungated = true};
     static double times[CALLS];
     workload load;
 
-    make_preset_workload(&load, &tiny, CPUMOE_TQ2_0, 0, 1);
+    make_preset_workload(&load, &small, format, experts, 1);
     bench_call call = make_call(&load, 1);
     for (size_t i = 0; i < CALLS; i++)
         times[i] = time_call(&load, &call, cpu);
     free_call(&call);
     free_workload(&load);
     return median(times, CALLS);
+}
+
+double measure_fixed_cost(const engine *cpu)
+{
+    return time_small_layer(cpu, 32, 1, CPUMOE_Q4_0);
+}
+
+double measure_sharing_cost(const engine *cpu)
+{
+    enum { SIDE = 256, EXPERTS_EACH = 2 }; /* about the least work that the library shares out */
+    const size_t threads = cpu->info->threads;
+
+    if (threads == 1)
+        return 0;
+
+    engine alone = start_engine((cpumoe_options){.isa = cpu->info->isa, .threads = 1});
+    const double one_share = time_small_layer(&alone, SIDE, EXPERTS_EACH, CPUMOE_TQ2_0);
+    stop_engine(&alone);
+    return fmax(0, time_small_layer(cpu, SIDE, EXPERTS_EACH * threads, CPUMOE_TQ2_0) - one_share);
 }
 
 void measure_quantizer(const engine *cpu, double *ours, double *reference)

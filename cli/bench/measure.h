@@ -55,8 +55,11 @@ double time_call(workload *load, bench_call *call, const engine *cpu);
 /* Compares one token with the reference, and exits if it is wrong. */
 void verify_workload(workload *load, const engine *cpu);
 
-/* A whole call on every thread, for a layer so small that its arithmetic hardly counts. */
+/* A whole call of the smallest layer there is. */
 double measure_fixed_cost(const engine *cpu);
+
+/* How much longer all threads take over a share each than one thread does over its share alone. */
+double measure_sharing_cost(const engine *cpu);
 
 enum { QUANTIZER_ROW = 2560 };
 void measure_quantizer(const engine *cpu, double *ours, double *reference);

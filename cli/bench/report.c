@@ -100,9 +100,10 @@ void print_report(const bench_report *report)
            report->skewed ? "skewed" : "uniform", report->machine->cpu, report->machine->isa,
            report->machine->threads, report->machine->threads == 1 ? "" : "s");
     printf("checked: one token of each dtype agrees with the reference\n");
-    printf("limits:  read %.1f GB/s, int8 %.0f GOPS, bf16 %.0f GOPS; a call costs %.1f us\n",
-           limits->read_limit / 1e9, limits->int8_peak / 1e9, limits->bf16_peak / 1e9,
-           1e6 * report->fixed_cost);
+    printf("limits:  read %.1f GB/s, int8 %.0f GOPS, bf16 %.0f GOPS\n", limits->read_limit / 1e9,
+           limits->int8_peak / 1e9, limits->bf16_peak / 1e9);
+    printf("calls:   a call costs %.1f us, and %.1f us more where it is shared\n",
+           1e6 * report->fixed_cost, 1e6 * report->sharing_cost);
     printf("Q8_K:    %.0f ns for %d values, %.1fx the scalar reference\n",
            1e9 * report->quantizer_time, QUANTIZER_ROW,
            report->reference_quantizer_time / report->quantizer_time);
@@ -181,6 +182,7 @@ void print_report_as_json(const bench_report *report)
     json_string("routing", report->skewed ? "skewed" : "uniform");
     limits_as_json(headline(report));
     json_number("fixed_cost_us", 1e6 * report->fixed_cost);
+    json_number("sharing_cost_us", 1e6 * report->sharing_cost);
     if (report->model) {
         json_number("bytes_per_token", (double)report->model_bytes_per_token);
         json_number("tokens_per_second_bound",

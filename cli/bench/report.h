@@ -11,7 +11,7 @@ typedef struct {
     const cpumoe_context_info *machine;
     bench_row *rows;
     size_t row_count;
-    double fixed_cost, quantizer_time, reference_quantizer_time;
+    double fixed_cost, sharing_cost, quantizer_time, reference_quantizer_time;
     size_t model_bytes_per_token;
     pcie_link link;
     char warnings[MOST_WARNINGS][256];

@@ -1,7 +1,9 @@
 """The build by MinGW-w64, under Wine."""
 
 import json
+import os
 import re
+import subprocess
 
 import numpy as np
 import pytest
@@ -46,6 +48,28 @@ def test_a_layer_from_files_has_the_same_bytes(tmp_path, kind):
     assert np.load(folder / "y.npy").tobytes() == wanted.tobytes() and not list(
         folder.glob("*.part")
     )
+
+
+def test_output_destroys_nothing_and_pipes_carry_bytes(tmp_path):
+    layer = Layer(formats=("Q8_0",) * 3)
+    model, x = layer.write(tmp_path), layer.tokens(400)
+    run_layer(model, x)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for name in "model.gguf", "input.npy":
+        assert wine(*run_words(model, x), "--output", tmp_path / name, run=execute).returncode == 1
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+    words = "wine", WINDOWS / "cpumoe.exe", *run_words(model, x), "--input", "-", "--output", "-"
+    piped = subprocess.check_output(
+        [*map(str, words)], input=before[tmp_path / "input.npy"], env=os.environ | WINE
+    )
+    assert piped == before[tmp_path / "y.npy"]
+
+
+def test_advise_works(tmp_path):
+    words = "advise", Layer().write(tmp_path), "--seconds", 1, "--report", tmp_path / "report.html"
+    assert json.loads(wine(*words, "--json").stdout)["generation_tokens_per_second"] > 0
+    assert (tmp_path / "report.html").read_text().endswith("</html>\n")
 
 
 def test_info_bench_and_errors_work(tmp_path):

@@ -132,6 +132,7 @@ def test_bench_has_a_consistent_row_for_each_case():
         )
         assert row["share_of_read_limit"] == pytest.approx(row["gbs"] / row["read_limit_gbs"], 1e-3)
         assert row["distinct_experts"] <= min(8 * row["batch"], 32) and row["router_ms"] > 0
+    assert report["fixed_cost_us"] > 0 and report["sharing_cost_us"] >= 0
     assert not any("cache" in warning for warning in report["warnings"])
 
 
