@@ -115,7 +115,7 @@ INLINE floats group_step(codec format, const weight_group *group, int part, word
 
 typedef struct {
     floats scale, minimum_scale;
-    words minimum_pairs[8]; /* int16 */
+    words minimums[8]; /* from hold_minimums */
 } block_scales;
 
 INLINE void set_block_scales(block_scales *scales, codec format, floats scale, floats minimum_scale,
@@ -124,10 +124,7 @@ INLINE void set_block_scales(block_scales *scales, codec format, floats scale, f
     scales->scale = scale;
     if (format.scheme.offset) {
         scales->minimum_scale = minimum_scale;
-        UNROLL
-        for (int i = 0; i < 4 * parts_of_group(format); i++)
-            scales->minimum_pairs[i] =
-                shuffle_bytes(minimums[i / 2], within_lane(i % 2 ? 0x80038002 : 0x80018000));
+        hold_minimums(scales->minimums, minimums, 8 * parts_of_group(format));
     }
 }
 
@@ -137,11 +134,7 @@ INLINE floats block_step(codec format, const block_scales *scales, words sum,
 {
     floats step = to_floats(sum) * scales->scale;
     if (format.scheme.offset) {
-        words minimum = {0};
-        UNROLL
-        for (size_t i = 0; i < (size_t)4 * parts_of_group(format); i++)
-            minimum +=
-                multiply_pairs(scales->minimum_pairs[i], broadcast_word(&input->sums[2 * i]));
+        words minimum = dot_minimums(scales->minimums, input->sums, 8 * parts_of_group(format));
         step -= to_floats(minimum) * scales->minimum_scale;
     }
     return step * splat_float(input->scales[0]);

@@ -12,6 +12,7 @@ INLINE words gather_words(const void *table, const uint32_t *indices, int half)
     return (words){found[0], found[1], found[2], found[3]};
 }
 
+#if !defined(OWN_GATHER_PAIRS)
 INLINE void gather_pairs(const void *table, const uint32_t *indices, int half, words pair[2])
 {
     typedef uint64_t doublewords __attribute__((vector_size(16)));
@@ -24,3 +25,4 @@ INLINE void gather_pairs(const void *table, const uint32_t *indices, int half, w
     pair[0] = (words){a[0], a[2], b[0], b[2]};
     pair[1] = (words){a[1], a[3], b[1], b[3]};
 }
+#endif

@@ -14,6 +14,7 @@
 
 #include "simd/vector.h"
 
+#define OWN_GATHER_PAIRS
 #include "simd/gather_by_lane.h"
 
 INLINE words load_quads(const uint8_t *at, size_t stride)
@@ -73,6 +74,22 @@ INLINE words add_where(words codes, words bits, int first, int amount)
     return add_bytes(codes, mask & splat_byte(amount));
 }
 
+/* Grids are loaded an entry at a time, as `tbl` reaches only 64 bytes: docs/cpus.md has the cycles.
+ * gcc would move each word of these pairs by itself. */
+INLINE void gather_pairs(const void *table, const uint32_t *indices, int half, words pair[2])
+{
+    uint8x8_t found[4];
+
+    UNROLL
+    for (size_t i = 0; i < 4; i++)
+        found[i] = vld1_u8((const uint8_t *)table + 8 * index_in(indices[i], half));
+
+    const uint32x4_t first = (uint32x4_t)vcombine_u8(found[0], found[1]);
+    const uint32x4_t second = (uint32x4_t)vcombine_u8(found[2], found[3]);
+    pair[0] = (words)vuzp1q_u32(first, second);
+    pair[1] = (words)vuzp2q_u32(first, second);
+}
+
 INLINE words dot(words sums, words codes, words inputs)
 {
     int8x16_t a = (int8x16_t)codes, b = (int8x16_t)inputs;
@@ -109,6 +126,32 @@ INLINE words dot_word(words sums, words codes, words held, size_t word, bool wid
                    : word % 4 == 1 ? vdotq_laneq_s32(before, a, b, 1)
                    : word % 4 == 2 ? vdotq_laneq_s32(before, a, b, 2)
                                    : vdotq_laneq_s32(before, a, b, 3));
+}
+
+INLINE void hold_minimums(words held[8], const words *minimums, int count)
+{
+    UNROLL
+    for (int i = 0; i < count / 4; i++)
+        held[i] = minimums[i];
+}
+
+/* A sum is 256 * high + low, for two signed bytes that sdot can take. Sums of 32 inputs are far
+ * too small for `high` to overflow as it is rounded. */
+INLINE words dot_minimums(const words held[8], const int16_t *sums, int count)
+{
+    const int16x8_t first = vld1q_s16(sums), last = vld1q_s16(sums + count - 8);
+    const words high = (words)vrshrn_high_n_s16(vrshrn_n_s16(first, 8), last, 8);
+    const words low = (words)vuzp1q_s8((int8x16_t)first, (int8x16_t)last);
+    words total = {0};
+
+    UNROLL
+    for (int i = 0; i < count / 4; i++)
+        total = dot_word(total, held[i], high, i, false);
+    total <<= 8;
+    UNROLL
+    for (int i = 0; i < count / 4; i++)
+        total = dot_word(total, held[i], low, i, false);
+    return total;
 }
 #endif
 

@@ -125,6 +125,25 @@ INLINE words dot_word(words sums, words codes, words held, size_t word, bool wid
     (void)word;
     return wide ? dot_wide(sums, codes, held) : dot(sums, codes, held);
 }
+
+/* In each lane, the dot product of `count` minimums and as many sums, which all lanes share.
+ * `count` is 8 or 16. Minimums come as bytes of 0 to 127, and are held as dot_minimums wants. */
+INLINE void hold_minimums(words held[8], const words *minimums, int count)
+{
+    UNROLL
+    for (int i = 0; i < count / 2; i++)
+        held[i] = shuffle_bytes(minimums[i / 2], within_lane(i % 2 ? 0x80038002 : 0x80018000));
+}
+
+INLINE words dot_minimums(const words held[8], const int16_t *sums, int count)
+{
+    words total = {0};
+
+    UNROLL
+    for (size_t i = 0; i < (size_t)count / 2; i++)
+        total += multiply_pairs(held[i], broadcast_word(&sums[2 * i]));
+    return total;
+}
 #endif
 
 #if !defined(OWN_PANEL_WORD)
