@@ -131,13 +131,11 @@ for need; do
         ;;
     more-hosts)
         need_packages g++-mingw-w64-x86-64-posix wine wine64
-        windows=(--toolchain "$PWD/cmake/mingw.cmake" -DBUILD_SHARED_LIBS=ON -DGGML_OPENMP=OFF
-            -DCMAKE_CXX_COMPILER=x86_64-w64-mingw32-g++-posix -DCMAKE_C_FLAGS=-D_WIN32_WINNT=0x601 "-DCMAKE_CXX_FLAGS=-Wa,-mbig-obj")
         make_once hosts/0.15 host_from 0.3.30 libraries -DGGML_OPENMP=OFF
         make_once hosts/0.20 host_from 0.3.35 libraries
         make_once hosts/0.25 host_from 0.3.36 libraries -DGGML_BACKEND_DL=ON -DGGML_NATIVE=OFF -DGGML_OPENMP=OFF
-        make_once hosts/windows-0.20 host_from 0.3.35 libraries "${windows[@]}"
-        make_once hosts/windows-0.25 host_from 0.3.36 libraries "${windows[@]}" -DGGML_BACKEND_DL=ON
+        make_once hosts/windows-0.20 host_from 0.3.35 windows
+        make_once hosts/windows-0.25 host_from 0.3.36 windows -DGGML_BACKEND_DL=ON
         make_once ollama conda_with 'ollama=0.24.0=cpu*'
         ;;
     onednn)

@@ -1,6 +1,6 @@
 #!/bin/bash
 # tests/hosts/build_host.sh FOLDER VERSION programs PYTHON_ENVIRONMENT
-# tests/hosts/build_host.sh FOLDER VERSION libraries [CMAKE_OPTION...]
+# tests/hosts/build_host.sh FOLDER VERSION libraries|windows [CMAKE_OPTION...]
 #
 # Builds llama.cpp from the tree in that version of llama-cpp-python's source package, into
 # FOLDER/bin, FOLDER/lib and FOLDER/include. tools/setup.sh runs it.
@@ -8,6 +8,7 @@
 #   programs   llama-bench, llama-perplexity, the RPC backend, and a test that writes a small model
 #              of each architecture. They use the installed wheel's libraries: a default build.
 #   libraries  libllama and ggml alone, and quickly.
+#   windows    the same, by MinGW-w64.
 set -euo pipefail
 folder=$1 version=$2 kind=$3
 shift 3
@@ -35,6 +36,9 @@ if [[ $kind == programs ]]; then
     compile libggml-rpc.so -shared -fPIC -DGGML_BACKEND_DL "$source"/ggml/src/ggml-rpc/{ggml-rpc,log,transport}.cpp
     wait $!
 else
+    [[ $kind == windows ]] && set -- --toolchain "$here/../../cmake/mingw.cmake" -DBUILD_SHARED_LIBS=ON \
+        -DCMAKE_CXX_COMPILER=x86_64-w64-mingw32-g++-posix -DGGML_OPENMP=OFF \
+        -DCMAKE_C_FLAGS=-D_WIN32_WINNT=0x601 -DCMAKE_CXX_FLAGS=-Wa,-mbig-obj "$@"
     cmake -S "$source" -B "$folder/build" --log-level=ERROR -DCMAKE_BUILD_TYPE=Release \
         -DCMAKE_{C,CXX}_FLAGS_RELEASE=-DNDEBUG -DCMAKE_PROJECT_llama.cpp_INCLUDE="$here/quick_build.cmake" \
         -DLLAMA_BUILD_{COMMON,TESTS,TOOLS,EXAMPLES,SERVER,APP}=OFF -DGGML_CCACHE=OFF \

@@ -210,7 +210,10 @@ def random_products(g):
 
 
 def new_backend(threads=2):
-    backend = call("backend_init_by_type", 0, None)
+    return with_threads(call("backend_init_by_type", 0, None), threads)
+
+
+def with_threads(backend, threads):
     ctypes.CFUNCTYPE(None, c_void_p, ctypes.c_int)(named("set_n_threads"))(backend, threads)
     return backend
 
@@ -242,8 +245,9 @@ def layers(cases):
 
 
 def products(seeds):
-    backend = new_backend()
-    return [error_of(built(seed, random_products), backend) for seed in range(seeds)]
+    """Few have two threads, as a host's barriers are slow on a busy machine."""
+    one, two = new_backend(1), new_backend(2)
+    return [error_of(built(i, random_products), one if i % 10 else two) for i in range(seeds)]
 
 
 def half_input():
@@ -277,7 +281,7 @@ def at_once():
 
 def thread_counts():
     g, counts = built(0, moe_layer, tokens=64), []
-    for backend in PLAIN, new_backend():
+    for backend in with_threads(PLAIN, 2), new_backend():
         g.compute(backend)
         counts.append(len(os.listdir("/proc/self/task")))
     return counts
@@ -312,6 +316,7 @@ def failed():
 if __name__ == "__main__":
     if not call("backend_reg_count"):
         call("backend_load_all_from_path", f"{sys.argv[1]}/bin".encode())
-    PLAIN = new_backend()
-    assert call("backend_load", sys.argv[2].encode())
+    PLAIN = new_backend(1)
+    devices = call("backend_dev_count")
+    assert call("backend_load", sys.argv[2].encode()) and call("backend_dev_count") == devices
     print(json.dumps(globals()[sys.argv[3]](*map(json.loads, sys.argv[4:]))))

@@ -32,9 +32,10 @@ def job(host, name, *arguments):
 
 
 def check_layers(host, cases, steps):
+    """`steps` is how many fused layers and how many single products each case must run as."""
     errors, log = job(host, "layers", cases)
     for case, error, found in zip(cases, errors, steps_in(log), strict=True):
-        assert error < 1e-5 and (found[0], found[2]) in steps, case
+        assert error < 1e-5 and (found[0], found[2]) == steps, case
 
 
 def random_cases(count, *always):
@@ -51,20 +52,23 @@ def random_cases(count, *always):
 
 
 def test_any_mix_of_the_known_forms_is_one_call(host):
-    check_layers(host, random_cases(200), [(1, 0)])
+    cases = random_cases(200)
+    if host.name != "1.0":  # it can't scale half of a merged product
+        cases = [c for c in cases if "situ" not in c["activation"] or "merged" not in c["traits"]]
+    check_layers(host, cases, (1, 0))
 
 
 def test_the_cpus_share_beside_a_cache_of_experts_is_one_call(host):
     if host.name != "1.0":
         pytest.skip("this host has no ids of -1")
-    check_layers(host, random_cases(60, "cache_share", "per_slot"), [(1, 0)])
+    check_layers(host, random_cases(60, "cache_share", "per_slot"), (1, 0))
 
 
 def test_anything_else_is_right_node_by_node(host):
     cases = [{"activation": name} for name in NEAR_MISSES]
     cases += [{"traits": [name]} for name in ("watched", "read_later", "stranger")]
     cases += [{"traits": ["scales", "other_ids"]}]
-    check_layers(host, [case | {"tokens": 9} for case in cases], [(0, 3)])
+    check_layers(host, [case | {"tokens": 9} for case in cases], (0, 3))
 
 
 def test_products_that_run_ahead_of_their_turn_disturb_nothing(host):

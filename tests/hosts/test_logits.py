@@ -79,6 +79,10 @@ def test_every_architecture_of_the_newest_host_agrees_and_is_fused(tmp_path):
     }
     assert len(found) > 100
     assert {name: error for name, (error, _) in found.items() if not error < 2e-3} == {}
-    assert [name for name, (_, steps) in found.items() if steps[2] or not steps[3]] == []
+    assert all(steps[3] for _, steps in found.values())
+    # The first has single products with experts in its attention. The second weights its inputs,
+    # which is fused for one slot as in the real model, but here it has two.
+    unfused = [name for name, (_, steps) in found.items() if steps[2]]
+    assert unfused == ["k2-horizon-moe", "llama4-moe"]
     for name in "mistral4", "step35", "kimi-k3", "muse-spark":
         assert found[f"{name}-moe"][1][0], name

@@ -80,6 +80,8 @@ def test_an_evaluation_callback_sees_each_node(tmp_path):
 
 # ---- Beside a GPU, for which the host's RPC device on loopback stands in ----
 
+SHOW_PLACES = {"GGML_SCHED_DEBUG": "2"}
+
 
 @pytest.fixture(scope="module")
 def gpu():
@@ -122,8 +124,7 @@ def placement(log):
 )
 def test_beside_a_gpu_all_is_placed_as_without_us(tmp_path, gpu, form, options, layers_on_cpu):
     model = (FORMS | {"divided": Model("mellum")})[form].write(tmp_path / "model.gguf")
-    env = {"GGML_SCHED_DEBUG": "2"}
-    found, log, own_log = divergence(NEWEST, model, *gpu, *options.split(), env=env)
+    found, log, own_log = divergence(NEWEST, model, *gpu, *options.split(), env=SHOW_PLACES)
     moe_layers, _, expert_products, *_ = steps_in(log).sum(axis=0)
     assert found < 5e-4 and (moe_layers, expert_products) == (CHUNKS * layers_on_cpu, 0)
     assert placement(log) == placement(own_log)
@@ -134,6 +135,7 @@ def test_beside_a_gpu_all_is_placed_as_without_us(tmp_path, gpu, form, options, 
 def test_the_cpus_share_beside_a_gpus_cache_of_experts_is_fused(tmp_path, gpu, form):
     model = replace(FORMS[form], experts=64).write(tmp_path / "model.gguf")
     options = "-ngl 99 --cpu-moe -ub 1 --moe-cache-mib 2 --moe-cache-cpu-share 0.5"
-    found, log, _ = divergence(NEWEST, model, *gpu, *options.split())
+    found, log, _ = divergence(NEWEST, model, *gpu, *options.split(), env=SHOW_PLACES)
+    assert "ffn_moe_down_merged" in log, "the CPU had no share"
     moe_layers, _, expert_products, *_ = steps_in(log).sum(axis=0)
     assert found < 5e-4 and moe_layers and not expert_products

@@ -51,10 +51,10 @@ def serving(port, ready, log, *words, env=None):
             except OSError:
                 time.sleep(0.2)
         yield
-        server.terminate()
-        assert server.wait(120) == 0
     finally:
-        server.kill()
+        server.terminate()
+        status = server.wait(120)
+    assert status == 0
 
 
 def ask(port, country):
