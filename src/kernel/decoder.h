@@ -2,7 +2,8 @@
  *
  * A decoder reads one block from each row of a tile, one row in each lane, and hands it to a sink
  * in groups of 32 weights. It must read nothing outside the block. The sink is inlined: see
- * sink.h. */
+ * sink.h. A transposed format's decoder is simpler: it gives one of a group's eight words of codes
+ * for each of two tiles, as transposed_product.h asks for them. */
 #pragma once
 
 #include "kernel/kernel.h"
@@ -21,8 +22,7 @@ typedef struct {
     int interleave;  /* see input_layout; 0 if the codes come in order */
     int plane_bytes; /* planar formats: bytes of scales for each group, or FLOAT_SCALES */
     int zero_bits;   /* of each zero in their plane: 4, 8, or 0 if there is none */
-    bool transposed; /* a block is four or eight stored rows, with a word for each lane */
-    bool in_strips;  /* transposed, but with a nibble for each row: see strips.h */
+    bool in_strips;  /* transposed, with a nibble for each row: see strips.h */
 } scheme;
 
 enum { FLOAT_SCALES = -1 };

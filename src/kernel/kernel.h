@@ -15,7 +15,7 @@ enum {
     WIDEST_STRIP = 128, /* which divides this */
     FLOAT_PADDING = 32, /* rows of floats are padded with zeros to a multiple of this */
     MOST_TOKENS = 48,   /* in one product */
-    MOST_ROWS = 1024    /* in one product */
+    MOST_ROWS = 2048    /* in one product */
 };
 
 /* ---- Inputs ---- */

@@ -1,101 +1,187 @@
 /* The product of MXFP8 weights. It is fp8_product.h's arithmetic for groups of 32, which are too
- * short for that kernel's calls and panels. Here a group is converted into eight registers, and
- * all tokens pass over those. */
+ * short for that kernel's calls: here a group's scale is applied within the loops. */
 #pragma once
 
 #include "kernel/fp8_product.h"
 #include "kernel/scale_rows.h"
 
-enum { GROUP_STEPS = GROUP / 4, MX_TILE_TOKENS = 4 };
+enum { GROUP_STEPS = GROUP / 4 };
 
-/* A group of one row in each quad: vector `j` of a step, as in load_weights. */
+/* Up to 256 columns of a tile. As in load_weights, vector j has a row in each quad. */
 typedef struct {
-    words weights[GROUP_STEPS];
-    floats scale;
-    size_t j, column;
-} mx_group;
+    row_tile rows;
+    size_t column, groups;
+    words scales[4]; /* each quad has its row's eight, as bf16 */
+} mx_columns;
 
-/* Takes as many turns of `tokens`, a constant, as fit from `*first` on. */
-INLINE void multiply_mx_group(const mx_group *group, const void *const *inputs, size_t tokens,
-                              size_t *first, size_t end, floats (*totals)[4])
+INLINE mx_columns start_mx_columns(const product *job, size_t tile, size_t column)
+{
+    uint8_t padded[LANES][SCALES_READ];
+    const row_tile rows = tile_at(job, tile), at = find_scales(job, tile, column / GROUP, padded);
+    mx_columns part = {.rows = {rows.at + column, rows.stride},
+                       .column = column,
+                       .groups = size_min(BLOCK, job->columns - column) / GROUP};
+
+    UNROLL
+    for (size_t j = 0; j < 4; j++) {
+        words raised[2];
+
+        /* An E8M0 is a bf16's exponent, but that its zero is 2^-127, a subnormal. */
+        interleave_bytes(splat(0), load_quads(at.at + j * at.stride, 4 * at.stride), raised);
+        part.scales[j] = raised[0] >> 1 | ((words)((halfwords)raised[0] == 0) & 0x00400040);
+    }
+    return part;
+}
+
+INLINE floats mx_scale(const mx_columns *part, size_t group, size_t j)
+{
+    static const uint32_t picks[8] = {0x01008080, 0x03028080, 0x05048080, 0x07068080,
+                                      0x09088080, 0x0b0a8080, 0x0d0c8080, 0x0f0e8080};
+    return (floats)shuffle_bytes(part->scales[j], splat(picks[group]));
+}
+
+/* Half a group of vector `j`. Two groups share a cache line, and so the lanes to prefetch. */
+INLINE void load_mx_weights(const mx_columns *part, size_t group, size_t half, size_t j,
+                            prefetcher *ahead, words weights[4])
+{
+    if (!half && !j) {
+        prefetch_lanes(ahead, group % 2 * LANES / 2, LANES / 2, CACHE_LINE);
+        advance_prefetcher(ahead, GROUP);
+    }
+    load_fp8_quads(part->rows.at + j * part->rows.stride + group * GROUP + 16 * half,
+                   4 * part->rows.stride, weights);
+}
+
+/* A group's chains start afresh at its first step. */
+INLINE floats add_mx_step(floats sums, size_t step, words weights, words inputs)
+{
+    return (floats)pin((words)(step ? multiply_add((floats)weights, (floats)inputs, sums)
+                                    : (floats)weights * (floats)inputs));
+}
+
+INLINE void multiply_mx_directly(const mx_columns *part, const float *input, prefetcher *ahead,
+                                 floats totals[4])
 {
     NO_UNROLL
-    for (; *first + tokens <= end; *first += tokens) {
-        floats sums[MX_TILE_TOKENS];
+    for (size_t group = 0; group < part->groups; group++, input += GROUP) {
+        floats sums[4] = {{0}};
+
+        UNROLL
+        for (size_t n = 0; n < 8; n++) {
+            const size_t half = n / 4, j = n % 4;
+            words weights[4];
+
+            load_mx_weights(part, group, half, j, ahead, weights);
+            UNROLL
+            for (size_t step = 4 * half; step < 4 * half + 4; step++)
+                sums[j] =
+                    add_mx_step(sums[j], step, weights[step % 4], broadcast_quad(input + 4 * step));
+        }
+        UNROLL
+        for (size_t j = 0; j < 4; j++)
+            totals[j] = multiply_add(sums[j], mx_scale(part, group, j), totals[j]);
+    }
+}
+
+typedef struct {
+    words weights[GROUP_STEPS][4];
+    floats scales[4];
+} mx_group;
+
+INLINE void fill_mx_panel(const mx_columns *part, prefetcher *ahead, mx_group *panel)
+{
+    NO_UNROLL
+    for (size_t group = 0; group < part->groups; group++) {
+        UNROLL
+        for (size_t n = 0; n < 8; n++) {
+            const size_t half = n % 2, j = n / 2;
+            words weights[4];
+
+            load_mx_weights(part, group, half, j, ahead, weights);
+            UNROLL
+            for (size_t i = 0; i < 4; i++)
+                panel[group].weights[4 * half + i][j] = weights[i];
+            if (half)
+                panel[group].scales[j] = mx_scale(part, group, j);
+        }
+    }
+}
+
+/* `tokens` is a constant. */
+INLINE void multiply_mx_panel(const mx_columns *part, const mx_group *panel,
+                              const void *const *inputs, size_t tokens, floats (*totals)[4])
+{
+    const float *input[MOST_TILE_TOKENS];
+
+    UNROLL
+    for (size_t t = 0; t < tokens; t++)
+        input[t] = (const float *)inputs[t] + part->column;
+    NO_UNROLL
+    for (size_t group = 0; group < part->groups; group++) {
+        floats sums[MOST_TILE_TOKENS][4] = {{{0}}};
 
         UNROLL
         for (size_t step = 0; step < GROUP_STEPS; step++) {
-            UNROLL
-            for (size_t t = 0; t < tokens; t++) {
-                const floats weights = (floats)group->weights[step];
-                const floats values = (floats)broadcast_quad((const float *)inputs[*first + t] +
-                                                             group->column + 4 * step);
+            words quads[MOST_TILE_TOKENS];
 
-                sums[t] = (floats)pin(
-                    (words)(step ? multiply_add(weights, values, sums[t]) : weights * values));
+            UNROLL
+            for (size_t t = 0; t < tokens; t++)
+                quads[t] = broadcast_quad(input[t] + group * GROUP + 4 * step);
+            UNROLL
+            for (size_t j = 0; j < 4; j++) {
+                const words weights = pin(panel[group].weights[step][j]);
+
+                UNROLL
+                for (size_t t = 0; t < tokens; t++)
+                    sums[t][j] = add_mx_step(sums[t][j], step, weights, quads[t]);
             }
         }
+        /* The barrier keeps the totals in memory, as the sums need the registers. */
+        __asm__("" ::: "memory");
         UNROLL
-        for (size_t t = 0; t < tokens; t++)
-            totals[*first + t][group->j] =
-                multiply_add(sums[t], group->scale, totals[*first + t][group->j]);
-    }
-}
-
-/* Up to 256 columns of a tile, from `column` on. */
-INLINE void multiply_mx_columns(const product *job, size_t tokens, size_t tile, size_t column,
-                                prefetcher *ahead, floats (*totals)[4])
-{
-    uint8_t padded[LANES][SCALES_READ];
-    const row_tile rows = tile_at(job, tile),
-                   scales = find_scales(job, tile, column / GROUP, padded);
-    const size_t end = size_min(column + BLOCK, job->columns);
-    const void *const *inputs = job->inputs;
-    words exponents[4], pick = splat(0x00808080);
-
-    UNROLL
-    for (size_t j = 0; j < 4; j++)
-        exponents[j] = load_quads(scales.at + j * scales.stride, 4 * scales.stride);
-    NO_UNROLL
-    for (; column < end; column += GROUP, pick += 1 << 24) {
-        /* Two groups share a cache line, and so the lanes to prefetch. */
-        prefetch_lanes(ahead, column / GROUP % 2 * LANES / 2, LANES / 2, CACHE_LINE);
-        advance_prefetcher(ahead, GROUP);
-        UNROLL
-        for (size_t j = 0; j < 4; j++) {
-            mx_group group = {.scale = e8m0_to_float(shuffle_bytes(exponents[j], pick) >> 1),
-                              .j = j,
-                              .column = column};
-            const uint8_t *codes = rows.at + j * rows.stride + column;
-            size_t token = 0;
-
-            load_fp8_quads(codes, 4 * rows.stride, group.weights);
-            load_fp8_quads(codes + 16, 4 * rows.stride, group.weights + 4);
-            multiply_mx_group(&group, inputs, MX_TILE_TOKENS, &token, tokens, totals);
-            multiply_mx_group(&group, inputs, 1, &token, tokens, totals);
+        for (size_t t = 0; t < tokens; t++) {
+            UNROLL
+            for (size_t j = 0; j < 4; j++)
+                totals[t][j] = multiply_add(sums[t][j], panel[group].scales[j], totals[t][j]);
         }
     }
 }
 
-INLINE void multiply_mx_rows(const product *job, size_t tokens)
+NO_INLINE void multiply_mx_tokens(const product *job, const mx_columns *part, const mx_group *panel,
+                                  floats (*totals)[4])
 {
-    prefetcher ahead = start_prefetcher(job, 0);
-    floats totals[MOST_TOKENS][4];
+    for (size_t first = 0, count; first < job->tokens; first += count) {
+        /* A last token alone would wait on its own chains, so the last two tiles share evenly. */
+        const size_t left = job->tokens - first;
 
-    for (size_t tile = 0; tile < tile_count(job); tile++) {
-        memset(totals, 0, tokens * sizeof totals[0]);
-        for (size_t column = 0; column < job->columns; column += BLOCK)
-            multiply_mx_columns(job, tokens, tile, column, &ahead, totals);
-        for (size_t token = 0; token < tokens; token++)
-            store_floats(tile_output(job, token, tile), join_chains(totals[token]));
+        count = left == TILE_TOKENS + 1 ? left / 2 : size_min(left, TILE_TOKENS);
+#define MULTIPLY(tokens) multiply_mx_panel(part, panel, job->inputs + first, tokens, totals + first)
+        WITH_CONSTANT(count, TILE_TOKENS, MULTIPLY)
+#undef MULTIPLY
     }
-    order_outputs(job);
 }
 
 NO_INLINE void mxfp8_product(const product *job)
 {
-    if (job->tokens == 1)
-        multiply_mx_rows(job, 1);
-    else
-        multiply_mx_rows(job, job->tokens);
+    prefetcher ahead = start_prefetcher(job, 0);
+    floats totals[MOST_TOKENS][4];
+    mx_group panel[BLOCK / GROUP];
+
+    for (size_t tile = 0; tile < tile_count(job); tile++) {
+        memset(totals, 0, job->tokens * sizeof totals[0]);
+        for (size_t column = 0; column < job->columns; column += BLOCK) {
+            const mx_columns part = start_mx_columns(job, tile, column);
+
+            if (job->tokens == 1) {
+                multiply_mx_directly(&part, (const float *)job->inputs[0] + column, &ahead,
+                                     totals[0]);
+            } else {
+                fill_mx_panel(&part, &ahead, panel);
+                multiply_mx_tokens(job, &part, panel, totals);
+            }
+        }
+        for (size_t token = 0; token < job->tokens; token++)
+            store_floats(tile_output(job, token, tile), join_chains(totals[token]));
+    }
+    order_outputs(job);
 }

@@ -152,23 +152,17 @@ INLINE void multiply_many_tokens(const product *job, codec format, decoder decod
 }
 
 /* Two functions, so that neither's registers suffer for the other. */
-#define DEFINE_PATHS(name, format, multiply_few, multiply_many)                       \
+#define DEFINE_PRODUCT(NAME, name, ...)                                               \
     NO_INLINE void name##_few_tokens(const product *job)                              \
     {                                                                                 \
-        multiply_few(job, format, name##_decode);                                     \
+        multiply_few_tokens(job, CODEC(name, __VA_ARGS__), name##_decode);            \
     }                                                                                 \
     NO_INLINE void name##_many_tokens(const product *job)                             \
     {                                                                                 \
-        multiply_many(job, format, name##_decode);                                    \
+        multiply_many_tokens(job, CODEC(name, __VA_ARGS__), name##_decode);           \
     }                                                                                 \
     static void name##_product(const product *job)                                    \
     {                                                                                 \
         (job->tokens <= DIRECT_TOKENS ? name##_few_tokens : name##_many_tokens)(job); \
-        if (name##_scheme.in_strips)                                                  \
-            order_strip_outputs(job);                                                 \
-        else if (!name##_scheme.transposed)                                           \
-            order_outputs(job);                                                       \
+        order_outputs(job);                                                           \
     }
-
-#define DEFINE_PRODUCT(NAME, name, ...) \
-    DEFINE_PATHS(name, CODEC(name, __VA_ARGS__), multiply_few_tokens, multiply_many_tokens)

@@ -33,7 +33,6 @@ struct sink {
     scale_cursor scales;
     words scale_bytes;
     floats scale, offset;
-    const strip_codes *strip;
 
     size_t tokens; /* a constant: 0 for the panel */
     weight_panel *panel;
@@ -170,13 +169,13 @@ INLINE words next_scale_bytes(sink *out)
 INLINE void next_float_scale(sink *out, weight_group *group)
 {
     const scheme format = out->format.scheme;
+    const cpumoe_format stored = out->planes->scale_format;
 
     if (!(out->first_group & out->scales.groups_mask)) {
-        out->scale = take_float_scales(format, &out->scales, out->planes->scale_format);
-        if (format.zero_bits) {
-            const floats zeros = to_floats(take_zeros(format, &out->scales, out->planes));
-            out->offset = out->scale * (format.wide ? 128 - zeros : -zeros);
-        }
+        out->scale = float_in_word(take_scale_word(&out->scales, float_bytes(stored)), stored);
+        if (format.zero_bits)
+            out->offset = offset_for(format, out->scale,
+                                     take_zeros(&out->scales, out->planes, format.zero_bits));
     }
     group->scales[0] = out->scale;
     group->offset = out->offset;
@@ -193,23 +192,12 @@ INLINE void decode_block(decoder decode, sink *out, row_tile *rows)
     /* Or gcc works out every address in a block ahead of the loop, and spills them all. */
     __asm__("" : "+r"(rows->at), "+r"(rows->stride));
     decode(*rows, out);
-    rows->at += out->format.scheme.in_strips    ? (size_t)8 * VECTOR_BYTES
-                : out->format.scheme.transposed ? out->format.block_bytes / 4 * rows->stride
-                                                : out->format.block_bytes;
+    rows->at += out->format.block_bytes;
     out->first_group += out->format.block_weights / GROUP;
 }
 
-INLINE row_tile columns_of_tile(const sink *out, const product *job, size_t tile, size_t column)
+INLINE row_tile columns_of_tile(codec format, const product *job, size_t tile, size_t column)
 {
-    const codec format = out->format;
-
-    if (format.scheme.in_strips)
-        return (row_tile){(const uint8_t *)out->strip->tiles[tile % STRIP_TILES], VECTOR_BYTES};
-    if (format.scheme.transposed)
-        return (row_tile){job->weights + column / BLOCK * stored_rows(format) * job->row_stride +
-                              tile * VECTOR_BYTES,
-                          job->row_stride};
-
     const row_tile rows = tile_at(job, tile);
     return (row_tile){rows.at + column / BLOCK * panel_bytes(format), rows.stride};
 }
@@ -218,7 +206,7 @@ INLINE void decode_columns(decoder decode, sink *out, const product *job, size_t
                            size_t column)
 {
     const size_t groups = groups_from(out->format, job, column);
-    row_tile rows = columns_of_tile(out, job, tile, column);
+    row_tile rows = columns_of_tile(out->format, job, tile, column);
     uint8_t padded[LANES][SCALES_READ];
 
     out->first_group = 0;

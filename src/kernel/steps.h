@@ -3,7 +3,6 @@
 #pragma once
 
 #include "kernel/decoder.h"
-#include "kernel/strips.h"
 
 /* All that the skeletons know of a format. It is a constant wherever it is passed. */
 typedef struct {
@@ -31,12 +30,6 @@ INLINE int parts_of_group(codec format)
 INLINE size_t panel_bytes(codec format)
 {
     return BLOCK / format.block_weights * format.block_bytes;
-}
-
-/* Of a transposed format: those that hold 256 columns. */
-INLINE size_t stored_rows(codec format)
-{
-    return format.scheme.in_strips ? BLOCK : panel_bytes(format) / 4;
 }
 
 /* How many words one chain of `dot` may take. A paired sum gains two products a word and wraps
@@ -73,7 +66,7 @@ INLINE input_layout layout_for(codec format)
 #define INSTALL_PRODUCT(NAME, name, block_weights, block_bytes)                               \
     table->products[FORMAT_##NAME] =                                                          \
         (product_kernel){name##_product, layout_for(CODEC(name, block_weights, block_bytes)), \
-                         name##_scheme.in_strips ? STRIP_ROWS : LANES, THIS_RUNG, 0};
+                         name##_scheme.in_strips ? 8 * LANES : LANES, THIS_RUNG, 0};
 
 /* ---- Integers. `place` is a group's among the eight of an input block. ---- */
 

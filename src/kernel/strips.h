@@ -1,8 +1,8 @@
 /* Bringing AWQ's weights into lanes.
  *
  * A stored row is one of our columns, and a vector of it has a nibble for each of 8 * LANES rows: a
- * strip. Four such vectors, transposed bytewise and split into nibbles, give a word of codes for
- * each of the strip's eight tiles. No byte leaves its quad on the way, so a tile's rows aren't
+ * strip. Four such vectors, transposed bytewise, give four words of codes. Their low and high
+ * nibbles are the strip's eight tiles. No byte leaves its quad on the way, so a tile's rows aren't
  * neighbours. Quad q of each tile has these rows, counted from 32 * q:
  *
  *     tile 0:   0  4  1  5      the low nibbles of the quad's first word
@@ -17,25 +17,31 @@
 
 enum { STRIP_TILES = 8, STRIP_ROWS = STRIP_TILES * LANES };
 
-/* Up to 256 columns of a strip. The spare word keeps the tiles out of each other's cache sets. */
+/* Up to 256 columns of a strip. The spare word keeps the pairs out of each other's cache sets. */
 typedef struct {
-    words tiles[STRIP_TILES][BLOCK / 4 + 1];
+    words pairs[STRIP_TILES / 2][BLOCK / 4 + 1];
 } strip_codes;
 
-NO_INLINE void unpack_strip(strip_codes *to, const uint8_t *at, size_t stride, size_t columns)
+/* Four columns of a strip, to a word for each pair of tiles. */
+INLINE void turn_columns(const uint8_t *at, size_t stride, words turned[4])
 {
-    for (size_t word = 0; word < columns / 4; word++, at += 4 * stride) {
-        words even[2], odd[2], turned[4];
+    words even[2], odd[2];
 
-        interleave_bytes(load_words(at), load_words(at + 2 * stride), even);
-        interleave_bytes(load_words(at + stride), load_words(at + 3 * stride), odd);
-        interleave_bytes(even[0], odd[0], turned);
-        interleave_bytes(even[1], odd[1], turned + 2);
+    interleave_bytes(pin(load_words(at)), pin(load_words(at + 2 * stride)), even);
+    interleave_bytes(pin(load_words(at + stride)), pin(load_words(at + 3 * stride)), odd);
+    interleave_bytes(even[0], odd[0], turned);
+    interleave_bytes(even[1], odd[1], turned + 2);
+}
+
+INLINE void turn_strip(strip_codes *to, row_tile stored, size_t columns)
+{
+    for (size_t word = 0; word < columns / 4; word++) {
+        words turned[4];
+
+        turn_columns(stored.at + 4 * word * stored.stride, stored.stride, turned);
         UNROLL
-        for (size_t i = 0; i < 4; i++) {
-            to->tiles[2 * i][word] = low_nibbles(turned[i]);
-            to->tiles[2 * i + 1][word] = high_nibbles(turned[i]);
-        }
+        for (size_t i = 0; i < 4; i++)
+            to->pairs[i][word] = turned[i];
     }
 }
 
@@ -49,30 +55,33 @@ INLINE words pick_from_two(words first, words second, words picks)
            shuffle_bytes(second, within | (in_second ^ splat_byte(0x80)));
 }
 
-/* `at` is the start of the strip in a row of the scales' plane. */
-INLINE floats load_strip_scales(const uint8_t *at, cpumoe_format format, size_t tile)
+/* These two take a whole row of their plane. */
+INLINE floats load_strip_scales(const uint8_t *row, cpumoe_format format, size_t tile)
 {
     static const uint32_t halves[2][4] = {{0x0100, 0x0908, 0x0302, 0x0b0a},
                                           {0x0504, 0x0d0c, 0x0706, 0x0f0e}};
     static const uint32_t singles[2][4] = {{0x03020100, 0x13121110, 0x07060504, 0x17161514},
                                            {0x0b0a0908, 0x1b1a1918, 0x0f0e0d0c, 0x1f1e1d1c}};
+    const uint8_t *at =
+        row + (tile / STRIP_TILES * STRIP_ROWS + tile % STRIP_TILES / 2 * 8) * float_bytes(format);
 
     if (format != CPUMOE_F32)
-        return float_in_word(
-            shuffle_bytes(load_quads(at + tile / 2 * 16, 64), broadcast_quad(halves[tile % 2])),
-            format);
-    return (floats)pick_from_two(load_quads(at + tile / 2 * 32, 128),
-                                 load_quads(at + tile / 2 * 32 + 16, 128),
+        return float_in_word(shuffle_bytes(load_quads(at, 64), broadcast_quad(halves[tile % 2])),
+                             format);
+    return (floats)pick_from_two(load_quads(at, 128), load_quads(at + 16, 128),
                                  broadcast_quad(singles[tile % 2]));
 }
 
 /* Zeros are packed as a column of codes is. */
-INLINE words load_strip_zeros(const uint8_t *at, size_t tile)
+INLINE words load_strip_zeros(const uint8_t *row, size_t tile)
 {
     static const uint32_t places[4][4] = {
         {0, 1, 2, 3}, {4, 5, 6, 7}, {8, 9, 10, 11}, {12, 13, 14, 15}};
 
-    return shuffle_bytes(load_words(at), broadcast_quad(places[tile / 2])) >> tile % 2 * 4 & 15;
+    return shuffle_bytes(load_words(row + tile / STRIP_TILES * VECTOR_BYTES),
+                         broadcast_quad(places[tile % STRIP_TILES / 2])) >>
+               tile % 2 * 4 &
+           15;
 }
 
 /* From a vector for each tile to a float for each row. */

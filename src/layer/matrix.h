@@ -67,9 +67,14 @@ static inline size_t chunk_size(size_t tokens)
  * it. With few, memory binds, and is read faster in the longer streams of a larger slab. */
 enum { USUAL_ROWS = 256 };
 
-static inline size_t most_slab_rows(size_t tokens)
+static inline size_t most_slab_rows(const matrix *of, size_t tokens)
 {
-    return tokens <= MOST_TOKENS * USUAL_ROWS / MOST_ROWS ? MOST_ROWS : USUAL_ROWS;
+    const size_t fitting = (size_t)MOST_TOKENS * USUAL_ROWS / size_max(tokens, 1);
+
+    /* A stream of AWQ has only half a byte for each row of the slab. */
+    if (of->is.format == CPUMOE_AWQ && fitting >= MOST_ROWS)
+        return MOST_ROWS;
+    return fitting >= MOST_ROWS / 2 ? MOST_ROWS / 2 : USUAL_ROWS;
 }
 
 /* Slabs are best cut at multiples of this. A cache line of AWQ has that many rows, and its kernel

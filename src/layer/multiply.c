@@ -184,7 +184,7 @@ job_order cm_order_multiplying(void *subject, const route_block *block)
                        .part = block,
                        .items = (uint32_t)weights->is.rows,
                        .unit = (uint32_t)unit_of_rows(how, tokens),
-                       .most = (uint32_t)most_slab_rows(tokens),
+                       .most = (uint32_t)most_slab_rows(weights, tokens),
                        .item_cost = cost_of_a_row(weights, block->count, 1) * (how->gate ? 2 : 1)};
 }
 

@@ -4,23 +4,14 @@
 
 #include "kernel/decoder.h"
 
-static const scheme gptq_scheme = {.largest = 15,
-                                   .scale_every = 32,
-                                   .offset = true,
-                                   .interleave = 2,
-                                   .plane_bytes = FLOAT_SCALES,
-                                   .zero_bits = 4,
-                                   .transposed = true};
+static const scheme gptq_scheme = {
+    .largest = 15, .scale_every = 32, .offset = true, .interleave = 2, .zero_bits = 4};
 
-INLINE void gptq_decode(row_tile rows, sink *out)
+INLINE void gptq_decode(const row_tile tiles[2], size_t word, words codes[2])
 {
-    words packed[4];
-    weight_group group;
-
-    next_float_scale(out, &group);
     UNROLL
-    for (size_t i = 0; i < 4; i++)
-        packed[i] = load_words(rows.at + i * rows.stride);
-    split_nibbles(packed, group.codes);
-    emit_group(out, 0, &group);
+    for (size_t i = 0; i < 2; i++) {
+        const words packed = load_words(tiles[i].at + word / 2 * tiles[i].stride);
+        codes[i] = word % 2 ? high_nibbles(packed) : low_nibbles(packed);
+    }
 }

@@ -5,20 +5,12 @@
 
 #include "kernel/decoder.h"
 
-static const scheme gptq8_scheme = {.wide = true,
-                                    .scale_every = 32,
-                                    .offset = true,
-                                    .plane_bytes = FLOAT_SCALES,
-                                    .zero_bits = 8,
-                                    .transposed = true};
+static const scheme gptq8_scheme = {
+    .wide = true, .scale_every = 32, .offset = true, .zero_bits = 8};
 
-INLINE void gptq8_decode(row_tile rows, sink *out)
+INLINE void gptq8_decode(const row_tile tiles[2], size_t word, words codes[2])
 {
-    weight_group group;
-
-    next_float_scale(out, &group);
     UNROLL
-    for (size_t i = 0; i < 8; i++)
-        group.codes[i] = wide_codes(less_128(load_words(rows.at + i * rows.stride)));
-    emit_group(out, 0, &group);
+    for (size_t i = 0; i < 2; i++)
+        codes[i] = wide_codes(less_128(load_words(tiles[i].at + word * tiles[i].stride)));
 }
