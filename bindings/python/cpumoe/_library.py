@@ -81,7 +81,7 @@ class Matrix(Descriptor):
         (Plane, "group_scales group_zeros"),
         (c_size_t, "group_columns group_rows"),
         (c_int, "group_scale_format"),
-        (c_bool, "zeros_less_one transposed"),
+        (c_bool, "zeros_less_one transposed zeros_borrow"),
         (c_void_p, "column_order"),
     )
 
@@ -146,7 +146,9 @@ class ModelOptions(Descriptor):
 
 
 class ModelInfo(ctypes.Structure):
-    _fields_ = _fields((c_char_p, "architecture"), (c_size_t, "layers files file_bytes"), (c_char_p, "path"))
+    _fields_ = _fields(
+        (c_char_p, "architecture"), (c_size_t, "layers files file_bytes"), (c_char_p, "path")
+    )
 
 
 # No function has `argtypes`, which would double the cost of a call: pass ctypes objects.
@@ -180,6 +182,7 @@ def _list_formats() -> dict[str, FormatInfo]:
 
 
 FORMATS = _list_formats()
+E8M0 = 512  # a format for scales alone, so it is not in that list
 
 logger = logging.getLogger("cpumoe")
 if os.environ.get("CPUMOE_LOG", "").upper() in ("INFO", "DEBUG"):

@@ -41,7 +41,7 @@ def _can_hold(dtype: str, info: _library.FormatInfo) -> bool:
     if dtype.startswith("float8_e4m3") and not dtype.endswith("uz"):
         return b"FP8" in info.name or info.name == b"F8_E4M3"
     return dtype.startswith(("uint", "void")) or {
-        "int8": True,
+        "int8": info.name != b"UINT8",
         "int16": info.name in (b"F16", b"BF16"),
         "int32": info.format >= FORMATS["MXFP4_PLANAR"].format,
         "float4_e2m1fn_x2": info.name.endswith(b"FP4_PLANAR"),
@@ -66,7 +66,7 @@ class Matrix(Borrower[_library.Matrix]):
     """One matrix, [rows, columns], or one for each expert, [experts, rows, columns]. Not a copy.
 
     Floats need no `format`, and may be a transposed view. With a format such as "Q4_K", each row
-    of `weights` has the bytes of its blocks. A planar format also takes `group_scales`, and GPTQ
+    of `weights` has the bytes of its blocks. A planar format also takes `group_scales`, and some
     `group_zeros`, all shaped as in a checkpoint. The result is multiplied by `scale`, which has a
     number for each expert, and then `bias` is added. `column_order`, [..., columns], gives the
     input that each column multiplies, as GPTQ's `desc_act` needs once its columns are sorted.
@@ -83,6 +83,7 @@ class Matrix(Borrower[_library.Matrix]):
         group_zeros: Any = None,
         group_shape: tuple[int, int] = (128, 128),
         zeros_less_one: bool = False,
+        zeros_borrow: bool = False,
         column_order: Any = None,
     ) -> None:
         super().__init__(
@@ -90,6 +91,7 @@ class Matrix(Borrower[_library.Matrix]):
                 group_rows=whole_number(group_shape[0], "group_shape"),
                 group_columns=whole_number(group_shape[1], "group_shape"),
                 zeros_less_one=zeros_less_one,
+                zeros_borrow=zeros_borrow,
             )
         )
         view = self._keep(native_view_of(weights, "weights"))
@@ -158,8 +160,11 @@ class Matrix(Borrower[_library.Matrix]):
                 across,
                 view.shape[-2:],
             )
-        elif info.name == b"GPTQ":
-            to.format, to.rows, to.columns = info.format, length // 4, 8 * view.shape[-2]
+        elif info.name.startswith(b"GPTQ"):
+            to.format, to.rows = info.format, length // 4
+            to.columns = 4 * view.shape[-2] * info.block_weights // info.block_bytes
+        elif info.name == b"AWQ":
+            to.format, to.rows, to.columns = info.format, 2 * length, view.shape[-2]
         elif length % info.block_bytes:
             raise ArgumentError(
                 f"weights has rows of {length} bytes; {format} has blocks of {info.block_bytes}"
@@ -168,39 +173,54 @@ class Matrix(Borrower[_library.Matrix]):
             to.format, to.rows = info.format, view.shape[-2]
             to.columns = length // info.block_bytes * info.block_weights
 
+    def _group_shapes(self) -> tuple[tuple[int, int] | None, tuple[int, int] | None]:
+        """Those of `group_scales` and `group_zeros`, or None where the format has none."""
+        to, rows, columns = self._descriptor, self.rows, self.columns
+        groups = -(-columns // (to.group_columns or 128))
+        nibbles, whole_bytes = -(-rows // 8), -(-rows // 4)  # words that hold a zero for each row
+        return {
+            "MXFP4_PLANAR": ((rows, columns // 32), None),
+            "NVFP4_PLANAR": ((rows, columns // 16), None),
+            "MXFP8": ((rows, columns // 32), None),
+            "INT4": ((rows, groups), None),
+            "INT8": ((rows, groups), None),
+            "UINT4": ((rows, groups), (nibbles, groups)),
+            "UINT8": ((rows, groups), (whole_bytes, groups)),
+            "GPTQ": ((groups, rows), (groups, nibbles)),
+            "GPTQ8": ((groups, rows), (groups, whole_bytes)),
+            "AWQ": ((groups, rows), (groups, nibbles)),
+            "FP8": ((-(-rows // (to.group_rows or 128)), groups), None),
+        }.get(self.format, (None, None))
+
+    def _scale_format(self, view: View) -> int:
+        in_bytes = self.format.startswith(("MX", "NV"))
+        if self.format == "FP8" and (view.dtype == "uint8" or "e8m0" in view.dtype):
+            return _library.E8M0
+        if view.item_bytes != 1 if in_bytes else view.dtype not in FLOATS:
+            raise ArgumentError(
+                f"group_scales is {view.dtype}; expected {'bytes' if in_bytes else 'floats'}"
+            )
+        return int(FLOATS.get(view.dtype, 0))
+
     def _set_groups(self, scales: Any, zeros: Any) -> None:
         """The library can't see an array's size, so each is checked here."""
-        to, name = self._descriptor, self.format
-        groups = -(-self.columns // (to.group_columns or 128))
-        shape = {
-            "MXFP4_PLANAR": (self.rows, self.columns // 32),
-            "NVFP4_PLANAR": (self.rows, self.columns // 16),
-            "INT4": (self.rows, groups),
-            "GPTQ": (groups, self.rows),
-            "FP8": (-(-self.rows // (to.group_rows or 128)), groups),
-        }.get(name)
-        if (scales is None, zeros is None) != (shape is None, name != "GPTQ"):
+        to = self._descriptor
+        scale_shape, zero_shape = self._group_shapes()
+        if (scales is None, zeros is None) != (scale_shape is None, zero_shape is None):
             needs = (
                 "group_scales and group_zeros"
-                if name == "GPTQ"
+                if zero_shape
                 else "group_scales alone"
-                if shape
+                if scale_shape
                 else "neither"
             )
-            raise ArgumentError(f"of group_scales and group_zeros, {name} takes {needs}")
-        if shape:
-            view = self._expect(scales, "group_scales", *shape)
-            in_bytes = name.endswith("_PLANAR")
-            if view.item_bytes != 1 if in_bytes else view.dtype not in FLOATS:
-                raise ArgumentError(
-                    f"group_scales is {view.dtype}; expected {'bytes' if in_bytes else 'floats'}"
-                )
-            to.group_scales, to.group_scale_format = (
-                _plane(view, "group_scales"),
-                FLOATS.get(view.dtype, 0),
-            )
-        if name == "GPTQ":
-            view = self._expect(zeros, "group_zeros", groups, self.rows // 8)
+            raise ArgumentError(f"of group_scales and group_zeros, {self.format} takes {needs}")
+        if scale_shape:
+            view = self._expect(scales, "group_scales", *scale_shape)
+            to.group_scales = _plane(view, "group_scales")
+            to.group_scale_format = self._scale_format(view)
+        if zero_shape:
+            view = self._expect(zeros, "group_zeros", *zero_shape)
             if view.item_bytes != 4:
                 raise ArgumentError(f"group_zeros is {view.dtype}; expected int32")
             to.group_zeros = _plane(view, "group_zeros")
