@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import dataclass
 
 import ml_dtypes
 import numpy as np
@@ -75,7 +76,7 @@ def gptq(weights, group, version, scattered=False):
     codes = np.clip(np.round(weights / each) + zeros[:, groups], 0, 15)
     tensors = {
         ".qweight": pack_nibbles(codes, np.int32).T,
-        ".qzeros": pack_nibbles(zeros.T - (version == 1), np.int32),
+        ".qzeros": pack_words(zeros.T - (version == 1), 4),
         ".scales": scales.T,
         ".g_idx": groups,
     }
@@ -87,6 +88,85 @@ def fp8(weights, side):
     each = spread(spread(scales.T, side, len(weights)).T, side, weights.shape[1])
     codes = (weights / each).astype(E4M3)
     return {".weight": codes, ".weight_scale_inv": scales}, codes.astype(np.float32) * each
+
+
+def mxfp8(weights):
+    scales = np.exp2(np.ceil(np.log2(largest(weights, 32) / 448))).astype(E8M0)
+    each = spread(scales, 32, weights.shape[-1])
+    codes = (weights / each).astype(E4M3)
+    tensors = {".weight": codes, ".weight_scale": scales.view(np.uint8)}
+    return tensors, codes.astype(np.float32) * each
+
+
+def fp8_with_exponents(weights, side):
+    exact = largest(largest(weights, side).T, side).T / 448
+    scales = np.exp2(np.ceil(np.log2(exact))).astype(E8M0)
+    each = spread(spread(scales.T, side, len(weights)).T, side, weights.shape[1])
+    codes = (weights / each).astype(E4M3)
+    return {".weight": codes, ".weight_scale_inv": scales}, codes.astype(np.float32) * each
+
+
+def pack_words(codes, bits):
+    """Along the last axis, which is padded with zeros to whole words."""
+    padded = np.pad(codes, [(0, 0)] * (codes.ndim - 1) + [(0, -codes.shape[-1] % (32 // bits))])
+    if bits == 4:
+        return pack_nibbles(padded, np.int32)
+    return np.ascontiguousarray(padded).astype(np.uint8).view(np.int32)
+
+
+@dataclass
+class Integers:
+    """Weights as scale * (code - zero). Each method gives them in one writer's layout."""
+
+    weights: np.ndarray
+    bits: int = 4
+    group: int = 32
+    symmetric: bool = False
+
+    def __post_init__(self):
+        top, columns = 2**self.bits - 1, self.weights.shape[-1]
+        starts = np.arange(0, columns, self.group)
+        high = np.maximum.reduceat(self.weights, starts, axis=-1).clip(min=0)
+        low = np.minimum.reduceat(self.weights, starts, axis=-1).clip(max=0)
+        span = 2 * np.maximum(high, -low) if self.symmetric else high - low
+        self.scales = (span / top).astype(np.float16)
+        middle = np.full(low.shape, (top + 1) // 2)
+        self.zeros = middle if self.symmetric else np.round(-low / self.scales).clip(0, top)
+        each, zeros = (spread(part, self.group, columns) for part in (self.scales, self.zeros))
+        self.codes = (np.round(self.weights / each) + zeros).clip(0, top)
+        self.values = (self.codes - zeros) * each
+
+    def gptq(self, less_one=None):
+        """Version 1 takes one from each zero, "by word" or "by field"."""
+        zeros = pack_words((self.zeros.T - (less_one == "by field")) % 2**self.bits, self.bits)
+        ones = pack_words(np.ones(32 // self.bits), self.bits)
+        return {
+            ".qweight": pack_words(self.codes, self.bits).T,
+            ".qzeros": zeros - ones if less_one == "by word" else zeros,
+            ".scales": self.scales.T,
+            ".g_idx": np.arange(self.codes.shape[1], dtype=np.int32) // self.group,
+        }, self.values
+
+    def awq(self):
+        def pack(codes):
+            eights = codes.T.reshape(codes.shape[1], -1, 8)[..., [0, 2, 4, 6, 1, 3, 5, 7]]
+            return pack_words(eights, 4)[..., 0]
+
+        tensors = {".qweight": pack(self.codes), ".qzeros": pack(self.zeros)}
+        return tensors | {".scales": self.scales.T}, self.values
+
+    def packed(self):
+        zeros = pack_words(self.zeros.swapaxes(-1, -2), self.bits).swapaxes(-1, -2)
+        return {
+            ".weight_packed": pack_words(self.codes, self.bits),
+            ".weight_scale": self.scales,
+            ".weight_shape": np.array(self.codes.shape),
+        } | ({} if self.symmetric else {".weight_zero_point": zeros}), self.values
+
+    def unpacked(self):
+        codes, zeros = (np.int8(each - 2 ** (self.bits - 1)) for each in (self.codes, self.zeros))
+        tensors = {".weight": codes, ".weight_scale": self.scales}
+        return tensors | ({} if self.symmetric else {".weight_zero_point": zeros}), self.values
 
 
 def gptq_settings(group, **more):
@@ -133,6 +213,30 @@ SCHEMES = {
     "gptq-channel": ("GPTQ", lambda w: gptq(w, w.shape[1], 1), gptq_settings(-1)),
     "gptq-desc-act": ("GPTQ", lambda w: gptq(w, 32, 1, True), gptq_settings(32, desc_act=True)),
     "fp8": ("FP8", lambda w: fp8(w, 128), {"quant_method": "fp8", "weight_block_size": [128, 128]}),
+    "fp8-e8m0": ("FP8", lambda w: fp8_with_exponents(w, 128), {"quant_method": "fp8"}),
+    "mxfp8": ("MXFP8", mxfp8, {"quant_method": "modelopt", "quant_algo": "MXFP8"}),
+    "awq": ("AWQ", lambda w: Integers(w).awq(), {"quant_method": "awq", "group_size": 32}),
+    "gptq8": ("GPTQ8", lambda w: Integers(w, 8).gptq("by field"), gptq_settings(32, bits=8)),
+    "uint4": (
+        "UINT4",
+        lambda w: Integers(w).packed(),
+        compressed_settings("pack-quantized", group_size=32, symmetric=False),
+    ),
+    "uint8": (
+        "UINT8",
+        lambda w: Integers(w, 8, 64).packed(),
+        compressed_settings("pack-quantized", num_bits=8, group_size=64, symmetric=False),
+    ),
+    "w8a16": (
+        "UINT8",
+        lambda w: Integers(w, 8, 128, symmetric=True).packed(),
+        compressed_settings("pack-quantized", num_bits=8, group_size=128),
+    ),
+    "w8a8": (
+        "INT8",
+        lambda w: Integers(w, 8, w.shape[1], symmetric=True).unpacked(),
+        compressed_settings("int-quantized", num_bits=8, strategy="channel"),
+    ),
 }
 
 

@@ -56,7 +56,7 @@ def test_each_format_matches_float64_and_has_the_same_bytes_everywhere(tmp_path,
     folder = write_layer(tmp_path / "model", layer, scheme, shards=3)
     x, name = layer.tokens(30), SCHEMES[scheme][0]
     y = run_layer(folder, x, layer=1)
-    quantized = name not in ("F32", "F16", "BF16", "FP8")
+    quantized = name not in ("F32", "F16", "BF16", "FP8", "MXFP8")
 
     assert tool_json("info", folder)["model"]["layers"][0]["formats"]["gate"] == name
     assert relative_error(y, layer(x)) < (0.02 if quantized else 0.005)
