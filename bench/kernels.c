@@ -13,10 +13,9 @@ static const char help[] =
     "Usage: cpumoe-kernels [--dtype NAME,...] [--tokens N,...] [--isa NAME,...] [--try FILE,...]\n"
     "\n"
     "Prints the cycles for each 64 bytes of weights: from the cache, which is decoding and\n"
-    "multiplying alone, and from memory, which adds streaming. Contenders take turns. The first\n"
-    "figure is the best round's, and the second the median. The default is\n"
-    "every format, on every rung that this CPU has. Exits with 1 if a higher rung is more than\n"
-    "5% slower than the one before it.\n"
+    "multiplying alone, and from memory, which adds streaming. Kernels take turns in short rounds.\n"
+    "The default is every format, on every vector rung that this CPU has. Exits with 1, and marks\n"
+    "the figure with \"!\", if a rung is more than 5% slower than the one before it.\n"
     "\n"
     "  --columns N    of the matrix (2048)\n"
     "  --slab N       the rows in one call of a kernel (256)\n"
@@ -143,13 +142,17 @@ static void check_bytes(const setup *setups)
     }
 }
 
-static double least_of(const double *values, size_t count)
+/* Noise mostly lasts longer than a round, so each rival's figure is the first one's median, times
+ * the median of its ratio to the first. */
+static double typical_cycles(double rounds[MOST_CONTENDERS][MOST_ROUNDS], size_t index)
 {
-    double least = *values;
+    double first[MOST_ROUNDS], ratios[MOST_ROUNDS];
 
-    while (count--)
-        least = values[count] < least ? values[count] : least;
-    return least;
+    for (size_t i = 0; i < run.rounds; i++) {
+        first[i] = rounds[0][i];
+        ratios[i] = rounds[index][i] / first[i];
+    }
+    return median(first, run.rounds) * median(ratios, run.rounds);
 }
 
 static void time_tokens(const char *item, void *unused)
@@ -173,13 +176,13 @@ static void time_tokens(const char *item, void *unused)
 
     printf("%-13s %6zu", format_name(run.weights->format), tokens);
     for (size_t i = 0; i < run.count; i++) {
-        const double cached = least_of(cycles[0][i], run.rounds);
+        const double cached = typical_cycles(cycles[0], i);
         const bool is_slower = i && run.rivals[i].is_rung &&
                                setups[i].bound.kernel->run != setups[i - 1].bound.kernel->run &&
-                               cached > 1.05 * least_of(cycles[0][i - 1], run.rounds);
+                               cached > 1.05 * typical_cycles(cycles[0], i - 1);
 
         printf("  %c%6.1f", is_slower ? '!' : ' ', cached);
-        printf(run.cache_only ? "       " : " %6.1f", median(cycles[1][i], run.rounds));
+        printf(run.cache_only ? "       " : " %6.1f", typical_cycles(cycles[1], i));
         run.has_slower_rung |= is_slower;
     }
     printf("\n");

@@ -7,11 +7,13 @@
     LEVEL(e, 0, bits) LEVEL(e, bits, bits) LEVEL(e, 2 * (bits), bits) LEVEL(e, 3 * (bits), bits)
 #define EIGHT_LEVELS(e) FOUR_OF(e, 2) FOUR_OF((e) >> 8, 2)
 #define FOUR_LEVELS(e) FOUR_OF(e, 4)
+#define WHOLE(e) e,
 #define LOW_BYTE(e) (e) % 256,
 #define HIGH_BYTE(e) (e) / 256,
 
 #define DEFINE_GRID(name, ENTRIES, LEVELS, count)                        \
     _Alignas(64) const uint8_t cm_##name##_levels[] = {ENTRIES(LEVELS)}; \
+    _Alignas(64) const uint16_t cm_##name##_packed[] = {ENTRIES(WHOLE)}; \
     _Alignas(64)                                                         \
         const uint8_t cm_##name##_planes[2][count] = {{ENTRIES(LOW_BYTE)}, {ENTRIES(HIGH_BYTE)}};
 

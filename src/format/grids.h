@@ -1,4 +1,4 @@
-/* The i-quants' grids, in the two forms that look-ups want. */
+/* The i-quants' grids, in the three forms that look-ups want. */
 #pragma once
 
 #include <stdint.h>
@@ -8,14 +8,19 @@ typedef struct {
     int entries;
     int width;                /* weights in an entry: 4 or 8 */
     const void *levels;       /* a byte for each weight: twice its level, plus one */
-    const uint8_t *planes[2]; /* the low and the high bytes of the 16-bit entries */
+    const uint16_t *packed;   /* the levels in 16 bits, the first lowest */
+    const uint8_t *planes[2]; /* the low and the high bytes of those */
 } grid;
 
 #define DECLARE_GRID(name, count, weights)                        \
     extern const uint8_t cm_##name##_levels[(count) * (weights)]; \
+    extern const uint16_t cm_##name##_packed[count];              \
     extern const uint8_t cm_##name##_planes[2][count];            \
-    static const grid name##_grid = {                             \
-        count, weights, cm_##name##_levels, {cm_##name##_planes[0], cm_##name##_planes[1]}};
+    static const grid name##_grid = {count,                       \
+                                     weights,                     \
+                                     cm_##name##_levels,          \
+                                     cm_##name##_packed,          \
+                                     {cm_##name##_planes[0], cm_##name##_planes[1]}};
 
 #pragma GCC visibility push(hidden)
 DECLARE_GRID(iq1_s, 2048, 8)

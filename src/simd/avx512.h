@@ -133,6 +133,8 @@ INLINE float largest_lane(floats values)
 
 #if defined(__AVX512VBMI__)
 #include "simd/vbmi_grid.h"
+#else
+#include "simd/word_grid.h"
 #endif
 
 #if defined(__AVX512BF16__)
