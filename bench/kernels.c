@@ -13,7 +13,8 @@ static const char help[] =
     "Usage: cpumoe-kernels [--dtype NAME,...] [--tokens N,...] [--isa NAME,...] [--try FILE,...]\n"
     "\n"
     "Prints the cycles for each 64 bytes of weights: from the cache, which is decoding and\n"
-    "multiplying alone, and from memory, which adds streaming. Kernels take turns in short rounds.\n"
+    "multiplying alone, and from memory, which adds streaming. Kernels take turns in short "
+    "rounds.\n"
     "The default is every format, on every vector rung that this CPU has. Exits with 1, and marks\n"
     "the figure with \"!\", if a rung is more than 5% slower than the one before it.\n"
     "\n"
@@ -22,6 +23,7 @@ static const char help[] =
     "  --try FILE     also time a kernel that was built from bench/one_kernel.c, and check its "
     "bytes\n"
     "  --reps N       rounds (61)\n"
+    "  --walks        also time each rung of 16 lanes with the walk that this CPU doesn't get\n"
     "  --cache-only   leave memory out\n";
 
 enum { MOST_CONTENDERS = 16, CACHED_BYTES = 160 << 10, STREAMED_BYTES = 4 << 20 };
@@ -37,7 +39,7 @@ static struct {
     size_t count, columns, slab_rows, rounds, memory_bytes;
     const char *tokens;
     double clock;
-    bool cache_only, has_slower_rung;
+    bool cache_only, both_walks, has_slower_rung;
     synthetic_layer made;
     cpumoe_matrix *weights; /* enough experts to be in no cache */
     size_t experts, next_row;
@@ -177,7 +179,7 @@ static void time_tokens(const char *item, void *unused)
     printf("%-13s %6zu", format_name(run.weights->format), tokens);
     for (size_t i = 0; i < run.count; i++) {
         const double cached = typical_cycles(cycles[0], i);
-        const bool is_slower = i && run.rivals[i].is_rung &&
+        const bool is_slower = i && !run.both_walks && run.rivals[i].is_rung &&
                                setups[i].bound.kernel->run != setups[i - 1].bound.kernel->run &&
                                cached > 1.05 * typical_cycles(cycles[0], i - 1);
 
@@ -225,7 +227,15 @@ static rival *add_rival(const char *name, const char *isa)
 static void add_rung(const char *item, void *unused)
 {
     (void)unused;
-    add_rival(item, item)->is_rung = true;
+    rival *added = add_rival(item, item);
+
+    added->is_rung = true;
+    /* The other walk, where there is a choice. */
+    if (run.both_walks && added->context->kernels.products[FORMAT_Q4_K].tile_rows == WIDEST_TILE) {
+        const bool adjacent = !added->context->prefers_adjacent_rows;
+        add_rival(adjacent ? "its adjacent" : "its streams", item)->context->prefers_adjacent_rows =
+            adjacent;
+    }
 }
 
 static void add_file(const char *item, void *unused)
@@ -253,6 +263,7 @@ int main(int count, char **words)
                               {"--slab", &slab_rows, NULL},
                               {"--reps", &reps, NULL},
                               {"--cache-only", NULL, &run.cache_only},
+                              {"--walks", NULL, &run.both_walks},
                               {0}};
 
     run.tokens = "1,4,32";

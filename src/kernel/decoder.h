@@ -57,9 +57,15 @@ INLINE void next_float_scale(sink *out, weight_group *group);
 /* `count` words of each row, a multiple of four. */
 INLINE void load_many_columns(row_tile rows, size_t offset, size_t count, words *columns)
 {
+    /* With 16 registers, eight columns in the making would push the sums out. */
+    const size_t each = REGISTERS == 32 && count % 8 == 0 ? 8 : 4;
+
     UNROLL
-    for (size_t i = 0; i < count; i += 4)
-        load_columns(rows, offset + 4 * i, columns + i);
+    for (size_t i = 0; i < count; i += each)
+        if (each == 8)
+            load_eight_columns(rows, offset + 4 * i, columns + i);
+        else
+            load_columns(rows, offset + 4 * i, columns + i);
 }
 
 /* The first word of the block, and the word that ends at `end`. */

@@ -81,6 +81,7 @@ typedef struct {
     float *output;
     size_t output_stride; /* in floats */
     const group_planes *planes;
+    bool adjacent; /* the walk to prefer: see streams.h. Never for a planar format */
 } product;
 
 typedef struct product_kernel {

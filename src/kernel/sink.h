@@ -11,9 +11,9 @@ typedef struct {
     block_scales scales;
 } weight_panel;
 
-/* More than one pays on AVX2, where decoding into a panel is a large part of a small product. It is
- * unmeasured on other widths, and costs build time. */
-enum { DIRECT_TOKENS = LANES == 8 ? 4 : 1 };
+/* With up to this many tokens, decoding into a panel would be a large part of the product. Vectors
+ * of four lanes do without, which saves build time. */
+enum { DIRECT_TOKENS = LANES >= 8 ? 4 : 1 };
 
 /* A part of a small block whose exact sum has yet to take its float step. */
 typedef struct {
@@ -99,17 +99,24 @@ INLINE void multiply_part(sink *out, const weight_group *group, size_t place, in
 {
     const codec format = out->format;
     const int run = run_words(format.scheme), part_words = 8 / parts_of_group(format);
-    words sums[DIRECT_TOKENS] = {{0}}, dots[DIRECT_TOKENS] = {{0}};
+    /* A dot instruction waits for the sum before it. One token has no other work to fill that time,
+     * so its words take turns between two sums. */
+    const bool two_chains = !PAIRED_DOT && out->tokens == 1 && run == 8;
+    words sums[DIRECT_TOKENS] = {{0}}, dots[DIRECT_TOKENS] = {{0}}, odd_words = {0};
 
     UNROLL
     for (int i = part * part_words; i < (part + 1) * part_words; i++) {
         FOR_EACH_TOKEN (t, out) {
+            const words inputs = input_word(out->inputs[t], place, i);
+
             if (i % run == 0)
                 dots[t] = seed(format, out->inputs[t], place, i);
-            dots[t] = dot_codes(format, dots[t], group->codes[i],
-                                input_word(out->inputs[t], place, i), i);
+            if (two_chains && i % 2)
+                odd_words = dot_codes(format, odd_words, group->codes[i], inputs, i);
+            else
+                dots[t] = dot_codes(format, dots[t], group->codes[i], inputs, i);
             if ((i + 1) % run == 0)
-                sums[t] += end_run(format, group, part, dots[t]);
+                sums[t] += end_run(format, group, part, dots[t] + odd_words);
         }
     }
     if (steps_wait(out)) {

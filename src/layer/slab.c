@@ -84,6 +84,7 @@ static void run_kernel(const product_kernel *kernel, slab rows, bool repeat, sla
     if (is_planar(is->format)) {
         planes = planes_of(rows, repeat, next);
         job.planes = &planes;
+        job.adjacent = false;
     }
     kernel->run(&job);
 }
@@ -140,7 +141,8 @@ void cm_multiply(const cpumoe_context *context, slab rows, const token_chunk *to
                    .inputs = tokens->inputs,
                    .tokens = tokens->count,
                    .output = results,
-                   .output_stride = stride};
+                   .output_stride = stride,
+                   .adjacent = context->prefers_adjacent_rows};
 
     for (size_t t = 0; padding && t < job.tokens; t++)
         memset(results + t * stride + rows.count, 0, padding * sizeof(float));

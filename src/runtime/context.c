@@ -133,6 +133,21 @@ static cpumoe_status choose_kernels(cpumoe_context *context, cpumoe_error *error
     return CPUMOE_OK;
 }
 
+/* Zen 5 keeps so many cache misses in flight that one stream, which we prefetch, reads as fast as
+ * any number of them. It is the first of AMD's CPUs with AVX-VNNI. */
+static cpumoe_status choose_walk(cpumoe_context *context, cpumoe_error *error)
+{
+    const char *walk = environment("CPUMOE_WALK");
+
+    if (walk && strcmp(walk, "streams") != 0 && strcmp(walk, "adjacent") != 0)
+        return FAIL(error, CPUMOE_BAD_ARGUMENT,
+                    "CPUMOE_WALK is \"%s\"; expected streams or adjacent", walk);
+    context->prefers_adjacent_rows =
+        walk ? *walk == 'a'
+             : strstr(context->cpu, "AMD") && cm_detect_features().usable & HAS(AVX_VNNI);
+    return CPUMOE_OK;
+}
+
 static cpumoe_status choose_threads(cpumoe_context *context, cpumoe_error *error)
 {
     const char *variable = environment("CPUMOE_THREADS");
@@ -208,13 +223,14 @@ static cpumoe_status set_up(cpumoe_context *context, const cpumoe_options *optio
     if (!context->options.linear_limit)
         context->options.linear_limit = (size_t)1 << 20;
     TRY(cm_open_log(&context->log, context->options.log, context->options.log_user, error));
+    cm_detect_cpu_name(context->cpu);
+    make_printable(context->cpu);
     TRY(choose_kernels(context, error));
+    TRY(choose_walk(context, error));
     TRY(choose_threads(context, error));
     TRY(choose_nodes(context, error));
     TRY(choose_executor(context, error));
 
-    cm_detect_cpu_name(context->cpu);
-    make_printable(context->cpu);
     context->info = (cpumoe_context_info){.isa = context->info.isa,
                                           .isa_reason = context->isa_reason,
                                           .cpu = context->cpu,

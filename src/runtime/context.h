@@ -13,7 +13,9 @@ typedef struct placed_matrices placed_matrices;
 
 struct cpumoe_context {
     kernel_table kernels;
-    cpumoe_options options; /* with the defaults filled in, and no `isa` */
+    bool prefers_adjacent_rows; /* in kernels of 16 lanes, even for one token: see kernel/streams.h
+                                 */
+    cpumoe_options options;     /* with the defaults filled in, and no `isa` */
     logger log;
     size_t nodes; /* that the rows of each matrix are divided between */
     thread_pool *pool;

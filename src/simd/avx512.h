@@ -33,6 +33,22 @@ INLINE words load_quads(const uint8_t *at, size_t stride)
     return (words)_mm512_inserti32x4(quads, load_128(at + 3 * stride), 3);
 }
 
+#define OWN_QUAD_PAIRS
+
+/* Four loads and four shuffles, where two calls of load_quads take eight and six. */
+INLINE void load_quad_pairs(const uint8_t *at, size_t stride, words *first, words *second)
+{
+    native rows[2];
+
+    UNROLL
+    for (size_t i = 0; i < 2; i++)
+        rows[i] = _mm512_inserti64x4(
+            _mm512_castsi256_si512(_mm256_loadu_si256((const __m256i *)(at + 2 * i * stride))),
+            _mm256_loadu_si256((const __m256i *)(at + (2 * i + 1) * stride)), 1);
+    *first = (words)_mm512_shuffle_i32x4(rows[0], rows[1], 0x88);
+    *second = (words)_mm512_shuffle_i32x4(rows[0], rows[1], 0xdd);
+}
+
 INLINE words broadcast_quad(const void *at)
 {
     return (words)_mm512_broadcast_i32x4(load_128(at));
@@ -100,6 +116,13 @@ INLINE words dot_wide(words sums, words codes, words inputs)
 INLINE words dot(words sums, words codes, words inputs)
 {
     return (words)_mm512_dpbusd_epi32((native)sums, (native)codes, (native)inputs);
+}
+
+#define OWN_PAIR_SUMS
+
+INLINE words add_pair_products(words sums, words a, words b)
+{
+    return (words)_mm512_dpwssd_epi32((native)sums, (native)a, (native)b);
 }
 #endif
 

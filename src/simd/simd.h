@@ -6,8 +6,8 @@
  *   REGISTERS   vector registers: 16 or 32
  *   PAIRED_DOT  1 if `dot` keeps two int16 sums in a lane, 0 if one int32 sum
  *   WIDE_BIAS   what `dot_wide` wants added to signed codes: 128 or 0
- * and may define OWN_NARROW_COLUMNS, OWN_WORD_DOT, OWN_PANEL_WORD, OWN_GRID_LOOK_UP, OWN_SQUARE_DOT
- * or OWN_BFLOAT_DOT, with the functions that they announce. */
+ * and may define OWN_QUAD_PAIRS, OWN_PAIR_SUMS, OWN_NARROW_COLUMNS, OWN_WORD_DOT, OWN_PANEL_WORD,
+ * OWN_GRID_LOOK_UP, OWN_SQUARE_DOT or OWN_BFLOAT_DOT, with the functions that they announce. */
 #pragma once
 
 #include SIMD_HEADER
@@ -94,6 +94,33 @@ INLINE void load_columns(row_tile rows, size_t offset, words columns[4])
     transpose_quads(columns);
 }
 
+#if !defined(OWN_QUAD_PAIRS)
+/* load_quads at `at`, and at the 16 bytes after. */
+INLINE void load_quad_pairs(const uint8_t *at, size_t stride, words *first, words *second)
+{
+    *first = load_quads(at, stride);
+    *second = load_quads(at + 16, stride);
+}
+#endif
+
+/* load_columns for eight words. */
+INLINE void load_eight_columns(row_tile rows, size_t offset, words columns[8])
+{
+    UNROLL
+    for (size_t j = 0; j < 4; j++)
+        load_quad_pairs(rows.at + j * rows.stride + offset, 4 * rows.stride, &columns[j],
+                        &columns[4 + j]);
+    transpose_quads(columns);
+    transpose_quads(columns + 4);
+}
+
+#if !defined(OWN_PAIR_SUMS)
+INLINE words add_pair_products(words sums, words a, words b)
+{
+    return sums + multiply_pairs(a, b);
+}
+#endif
+
 #if !defined(OWN_NARROW_COLUMNS)
 /* The fp16, or the byte, at the start of each row. These too may read 16 bytes. */
 INLINE floats load_half_column(row_tile rows)
@@ -141,7 +168,7 @@ INLINE words dot_minimums(const words held[8], const int16_t *sums, int count)
 
     UNROLL
     for (size_t i = 0; i < (size_t)count / 2; i++)
-        total += multiply_pairs(held[i], broadcast_word(&sums[2 * i]));
+        total = add_pair_products(total, held[i], broadcast_word(&sums[2 * i]));
     return total;
 }
 #endif
