@@ -1,7 +1,11 @@
 /* The product of one row-major format, for `cpumoe-kernels --try`. It builds in seconds, so several
  * versions of a kernel can be timed in turn. CONTRIBUTING.md has the command. */
-#include "kernel/quantized_product.h"
+#if !defined(SKELETON)
+#define SKELETON "kernel/quantized_product.h"
+#endif
+
 #include "kernel/rungs.h"
+#include SKELETON
 
 #include "decoders.h"
 

@@ -63,6 +63,7 @@ else()
   add_rung(neon HEADER neon UNITS ${everything} FLAGS -march=armv8-a)
   # Assemblers accept sdot only from Armv8.2 on, which every CPU that has it implements.
   add_rung(dotprod HEADER neon UNITS ${better_dot} FLAGS -march=armv8.2-a+dotprod)
+  add_rung(i8mm HEADER i8mm UNITS i8mm_quantized probes FLAGS -march=armv8.2-a+dotprod+i8mm)
 endif()
 
 # For src/dispatch/ladder.c.

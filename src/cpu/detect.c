@@ -45,7 +45,7 @@ void cm_detect_cpu_name(char name[CPU_NAME_BYTES])
 
 cpu_features cm_detect_features(void)
 {
-    return cm_arm_features(getauxval(AT_HWCAP));
+    return cm_arm_features(getauxval(AT_HWCAP), getauxval(AT_HWCAP2));
 }
 
 void cm_detect_cpu_name(char name[CPU_NAME_BYTES])

@@ -37,10 +37,12 @@ cpu_features cm_x86_features(const x86_registers *registers)
     return (cpu_features){usable, (avx | avx512 | amx) & ~usable};
 }
 
-cpu_features cm_arm_features(uint64_t hwcap)
+cpu_features cm_arm_features(uint64_t hwcap, uint64_t hwcap2)
 {
-    uint32_t bits = (uint32_t)hwcap;
-    return (cpu_features){if_bit(bits, 1, HAS(NEON)) | if_bit(bits, 20, HAS(DOTPROD)), 0};
+    const uint32_t first = (uint32_t)hwcap, second = (uint32_t)hwcap2;
+    const uint32_t usable = if_bit(first, 1, HAS(NEON)) | if_bit(first, 20, HAS(DOTPROD)) |
+                            if_bit(second, 13, HAS(I8MM));
+    return (cpu_features){usable, 0};
 }
 
 const char *cm_feature_name(int feature)

@@ -11,7 +11,8 @@
     X(AVX512F, "avx512f") X(AVX512DQ, "avx512dq") X(AVX512BW, "avx512bw")                       \
     X(AVX512VL, "avx512vl") X(AVX512VNNI, "avx512vnni") X(AVX512VBMI, "avx512vbmi")             \
     X(AVX512BF16, "avx512bf16") X(AMX_TILE, "amx-tile") X(AMX_INT8, "amx-int8")                 \
-    X(AMX_BF16, "amx-bf16") X(AMX_FP16, "amx-fp16") X(NEON, "neon") X(DOTPROD, "dotprod")
+    X(AMX_BF16, "amx-bf16") X(AMX_FP16, "amx-fp16") X(NEON, "neon") X(DOTPROD, "dotprod")   \
+    X(I8MM, "i8mm")
 /* clang-format on */
 
 enum {
@@ -37,7 +38,7 @@ typedef struct {
 
 /* Pure functions. */
 cpu_features cm_x86_features(const x86_registers *registers);
-cpu_features cm_arm_features(uint64_t hwcap);
+cpu_features cm_arm_features(uint64_t hwcap, uint64_t hwcap2);
 const char *cm_feature_name(int feature);
 
 cpu_features cm_detect_features(void);

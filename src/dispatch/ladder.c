@@ -27,6 +27,7 @@ static const struct {
 #else
     RUNG(neon, scalar, HAS(NEON)),
     RUNG(dotprod, neon, HAS(DOTPROD)),
+    RUNG(i8mm, dotprod, HAS(I8MM)),
 #endif
 };
 

@@ -19,6 +19,7 @@ typedef enum {
 #else
     RUNG_neon,
     RUNG_dotprod,
+    RUNG_i8mm,
 #endif
     RUNG_COUNT
 } rung;

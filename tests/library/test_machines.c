@@ -98,10 +98,13 @@ static void amx_needs_its_state_and_fp16_its_own_bit(void **state)
 static void arm_features_come_from_hwcaps(void **state)
 {
     (void)state;
-    assert_int_equal(cm_arm_features(0x000008ff).usable, HAS(NEON)); /* Cortex-A53 */
-    assert_int_equal(cm_arm_features(0x10119fff).usable,
+    assert_int_equal(cm_arm_features(0x000008ff, 0).usable, HAS(NEON)); /* Cortex-A53 */
+    assert_int_equal(cm_arm_features(0x10119fff, 0).usable,
                      HAS(NEON) | HAS(DOTPROD)); /* Neoverse N1 */
-    assert_int_equal(cm_arm_features(0x00000001).usable, 0);
+    assert_int_equal(cm_arm_features(0x10119fff, 1 << 13).usable,
+                     HAS(NEON) | HAS(DOTPROD) | HAS(I8MM));
+    /* Every other bit, that of SVE's own i8mm among them. */
+    assert_int_equal(cm_arm_features(0x00000001, ~(1ULL << 13)).usable, 0);
 }
 
 /* ---- Topologies, as files under a temporary root ---- */

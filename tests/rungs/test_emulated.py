@@ -29,7 +29,10 @@ CPUS = [
     ("avx512bf16", X86, bochs("zen4")),
     ("neon", ARM, ["qemu-aarch64", "-cpu", "cortex-a53"]),
     ("dotprod", ARM, ["qemu-aarch64", "-cpu", "neoverse-n1"]),
+    # qemu 7.2 has no real core with i8mm. test_objects.py rules out the rest of what `max` has.
+    ("i8mm", ARM, ["qemu-aarch64", "-cpu", "max,sve=off,sme=off"]),
 ]
+EMULATORS = {rung: emulator for rung, _, emulator in CPUS}
 
 each_compiler = pytest.mark.parametrize("compiler", ["gcc", "clang"])
 
@@ -42,8 +45,8 @@ def check(emulator, folder, isa="chosen"):
     return lines[-2]
 
 
-def info(emulator, *words):
-    result = succeed(*emulator, BUILD / "cpumoe-static", "info", "--json", *words)
+def info(emulator, *words, folder=BUILD):
+    result = succeed(*emulator, folder / "cpumoe-static", "info", "--json", *words)
     return json.loads(result.stdout)["isa"], result.stderr
 
 
@@ -54,11 +57,12 @@ def test_the_rung_is_chosen_and_has_the_references_bytes(rung, builds, emulator,
 
 
 def test_every_compiled_rung_is_in_that_list():
-    assert set(info([])[0]["compiled"]) | {"neon", "dotprod"} == {cpu[0] for cpu in CPUS} | {"amx"}
+    compiled = info([])[0]["compiled"] + info(EMULATORS["neon"], folder=ARM["gcc"])[0]["compiled"]
+    assert set(compiled) == set(EMULATORS) | {"amx"}
 
 
 def test_the_scalar_rung_runs_on_arm_too():
-    assert check(CPUS[-1][2], ARM["gcc"], "scalar").startswith("scalar: ok")
+    assert check(EMULATORS["dotprod"], ARM["gcc"], "scalar").startswith("scalar: ok")
 
 
 @pytest.mark.parametrize(

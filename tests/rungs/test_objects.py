@@ -24,7 +24,12 @@ X86 = {
     "avx512bf16": BF16,
     "amx": BF16 + "+amx_tile+amx_int8+amx_bf16+amx_fp16",
 }
-ARM = {"scalar": "armv8-a", "neon": "armv8-a", "dotprod": "armv8.2-a+dotprod"}
+ARM = {
+    "scalar": "armv8-a",
+    "neon": "armv8-a",
+    "dotprod": "armv8.2-a+dotprod",
+    "i8mm": "armv8.2-a+dotprod+i8mm",
+}
 
 # Branches and padding don't reassemble. Old CPUs read tzcnt as bsf and endbr64 as nop, which is why
 # compilers use them anywhere; xgetbv runs only after its CPUID bit is seen.
@@ -100,11 +105,18 @@ def test_the_audit_finds_an_instruction_above_the_rung(tmp_path, rung, instructi
     assert "Error" in instructions_above(assemble(tmp_path, instruction), X86[rung], tmp_path)
 
 
-def test_the_audit_finds_a_dot_product_in_neon(tmp_path):
-    path = assemble(
-        tmp_path, "sdot v0.4s, v1.16b, v2.16b", "aarch64-linux-gnu-as", f"-march={ARM['dotprod']}"
-    )
-    assert "sdot" in instructions_above(path, ARM["neon"], tmp_path)
+@pytest.mark.parametrize(
+    ("rung", "instruction"),
+    [
+        ("neon", "sdot v0.4s, v1.16b, v2.16b"),
+        ("dotprod", "smmla v0.4s, v1.16b, v2.16b"),
+        ("i8mm", "bfmmla v0.4s, v1.8h, v2.8h"),
+        ("i8mm", "smmla z0.s, z1.b, z2.b"),
+    ],
+)
+def test_the_audit_finds_an_arm_instruction_above_the_rung(tmp_path, rung, instruction):
+    path = assemble(tmp_path, instruction, "aarch64-linux-gnu-as", "-march=armv8.6-a+sve")
+    assert instruction.split()[0] in instructions_above(path, ARM[rung], tmp_path)
 
 
 def test_the_audit_finds_an_initializer_and_a_shared_inline_function(tmp_path):

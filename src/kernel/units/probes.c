@@ -72,7 +72,11 @@ INLINE words f32_step(words sums, words a, words b)
 
 static double int8_peak(size_t rounds)
 {
+#if defined(OWN_SQUARE_DOT)
+    return run_chains(rounds, dot_square, 8);
+#else
     return run_chains(rounds, dot, 4);
+#endif
 }
 
 static double f32_peak(size_t rounds)
