@@ -14,8 +14,8 @@ define build
 endef
 .NOTPARALLEL:
 .PHONY: all static windows demo install clean lint test test-all test-sanitizers test-rungs fuzz \
-	test-system test-torch test-hosts test-all-hosts small-models abi-baseline \
-	bench-peers bench-host bench-linear bench-torch
+	test-system test-torch test-makers test-hosts test-all-hosts small-models abi-baseline \
+	bench-peers bench-formats bench-host bench-linear bench-torch
 
 all:
 	@tools/setup.sh build
@@ -94,6 +94,11 @@ test-torch: all
 	@tools/setup.sh torch
 	$(TORCH_PYTHON) -m pytest tests/torch
 
+# Not part of test-all: the makers' tools are large, and change often.
+test-makers: all
+	@tools/setup.sh torch makers
+	$(CPUMOE_CACHE)/makers/bin/python -m pytest tests/makers
+
 test-hosts: all
 	@tools/setup.sh hosts
 	$(CPUMOE_CACHE)/llama-cpp-python/bin/python -m pytest tests/hosts
@@ -112,6 +117,11 @@ lint:
 
 bench-peers: all
 	$(call build,build,,cpumoe-peers)
+
+bench-formats: all
+	$(call build,build,,cpumoe-formats)
+	build/cpumoe-formats --experts 32 --batch 1,16,128 \
+		mxfp4_planar,nvfp4_planar,int4,uint4:int4,gptq,awq:gptq,q8_0,int8:q8_0,uint8:q8_0,gptq8:q8_0,fp8,mxfp8:fp8,f8_e4m3:fp8
 
 bench-host: all
 	@tools/setup.sh hosts

@@ -12,6 +12,7 @@
 #   mingw      the cross compiler for Windows
 #   system     Wine, abigail, pkg-config, man and a C++ compiler
 #   torch      Python with PyTorch and transformers
+#   makers     the quantizers' own tools, on top of torch
 #   hosts      conda-forge's llama.cpp, and llama-cpp-python built for this CPU with its programs
 #   more-hosts other versions and builds of llama.cpp, two for Windows among them, and Ollama
 #   onednn     oneDNN, for the benchmark of small linear layers
@@ -82,6 +83,14 @@ host_from() {
     PIP=$cache/llama-cpp-python/bin/pip tests/hosts/build_host.sh "$@"
 }
 
+# Over the torch environment. The tools' own requirements would bring CUDA, and conflict.
+makers_with() {
+    "$cache/torch/bin/python" -m venv --system-site-packages "$1"
+    "$1/bin/pip" install -q --no-deps "${@:2}"
+    "$1/bin/pip" install -q datasets device-smi logbar ninja nvidia-ml-py omegaconf pillow protobuf \
+        'pulp<4' py-cpuinfo pypcre requests scipy threadpoolctl zstandard
+}
+
 host_version=0.3.38
 testing=(pytest==9.2.0 pytest-xdist==3.8.0 numpy==2.4.6 gguf==0.19.0)
 checkpoints=(safetensors==0.8.0 ml_dtypes==0.7.0)
@@ -118,6 +127,11 @@ for need; do
         need_packages g++
         make_once torch torch_with 2.14.1 transformers==5.27.1 compressed-tensors==0.21.0 \
             accelerate==1.16.0 gguf==0.19.0 pytest==9.2.0 "${checkpoints[@]}"
+        ;;
+    makers)
+        make_once makers makers_with gptqmodel==7.7.0 autoawq==0.2.9 auto-round==0.16.1 \
+            llmcompressor==0.15.0 compressed-tensors==0.20.1 nvidia-modelopt==0.49.0 \
+            torchao==0.18.0 tokenicer==0.0.14 defuser==0.0.28
         ;;
     hosts)
         need_packages g++
