@@ -27,8 +27,8 @@ def expand(matrix: Matrix) -> Tensor:
 
 
 class _Weight:
-    """Stands for a packed layer's `weight`. Model code mostly asks for its type or its device, which
-    costs nothing. For anything else it is expanded, and that copy is kept."""
+    """Stands for a packed layer's `weight`. Model code mostly asks for its type or device,
+    which costs nothing. For anything else it is expanded, and that copy is kept."""
 
     _is_hf_initialized = True  # or transformers would fill it with random numbers
     requires_grad = False

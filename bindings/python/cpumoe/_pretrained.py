@@ -54,7 +54,7 @@ class _Loader:
         self.targets = {key: self._target(key) for key in sorted(self.types, key=dot_natural_key)}
 
     def _list_tensors(self, paths: list[str]) -> dict[str, str]:
-        """Their types. Of two with one name transformers takes the later, whatever the index says."""
+        """Their types. Of two with one name, transformers would take the later file's."""
         folder, types = Path(paths[0]).parent, {}
         index = folder / "model.safetensors.index.json"
         indexed = index.exists() and not (folder / "model.safetensors").exists()
