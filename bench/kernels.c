@@ -84,7 +84,9 @@ static setup set_up(const rival *who, size_t tokens)
     const input_layout layout = made.bound.kernel->layout;
     const size_t each = input_bytes(layout, run.columns);
     float *values = reference_allocate(run.columns, sizeof *values);
-    uint8_t *prepared = aligned_alloc(CACHE_LINE, round_up(tokens * each, CACHE_LINE));
+    /* The rows, and then room for their packs. */
+    uint8_t *prepared =
+        aligned_alloc(CACHE_LINE, round_up((2 * tokens + PACK_TOKENS) * each, CACHE_LINE));
 
     if (!prepared)
         fail("no memory for %zu inputs", tokens);
@@ -92,6 +94,14 @@ static setup set_up(const rival *who, size_t tokens)
         random_floats(&random, values, run.columns, 1);
         who->context->kernels.quantize.prepare(prepared + t * each, values, run.columns, layout);
         made.tokens.inputs[t] = prepared + t * each;
+    }
+    made.tokens.packed = kernel_for(&made.bound, tokens)->layout.packed;
+    for (size_t t = 0; made.tokens.packed && t < tokens; t += PACK_TOKENS) {
+        uint8_t *pack = prepared + (tokens + t) * each;
+
+        who->context->kernels.pack[layout.kind](pack, made.tokens.inputs + t,
+                                                size_min(PACK_TOKENS, tokens - t), run.columns);
+        made.tokens.inputs[t / PACK_TOKENS] = pack;
     }
     free(values);
     return made;

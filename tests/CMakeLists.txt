@@ -54,6 +54,16 @@ target_compile_options(stand_in_cuda PRIVATE -Wno-missing-prototypes)
 add_executable(tiles EXCLUDE_FROM_ALL rungs/tiles.c)
 target_link_libraries(tiles PRIVATE cpumoe_reference Threads::Threads -static)
 
+# The AMX units again, with counters for their tile instructions. They displace the library's own.
+if(TARGET rung_amx AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+  add_executable(count_tiles EXCLUDE_FROM_ALL rungs/count_tiles.c
+    ../src/kernel/units/amx_quantized.c ../src/kernel/units/amx_floats.c)
+  target_compile_definitions(count_tiles PRIVATE $<TARGET_PROPERTY:rung_amx,COMPILE_DEFINITIONS>)
+  target_compile_options(count_tiles PRIVATE $<TARGET_PROPERTY:rung_amx,COMPILE_OPTIONS>
+    -Wa,${CMAKE_CURRENT_SOURCE_DIR}/rungs/count_tiles.s)
+  target_link_libraries(count_tiles PRIVATE cpumoe_internal cpumoe_reference -static)
+endif()
+
 if(CMAKE_C_COMPILER_ID STREQUAL Clang)
   add_subdirectory(fuzz)
 endif()

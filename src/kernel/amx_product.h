@@ -1,153 +1,318 @@
-/* The product of quantized weights and int8 inputs on AMX tiles.
+/* The product of quantized weights and int8 inputs on AMX.
  *
- * A panel's words, a row in each lane, are already laid out as a right operand, and the tokens pass
- * over it 16 at a time. The sums are exact and the float steps those of every other rung, so the
- * bytes are the same. */
+ * Weights are decoded 256 columns at a time into right operands, and the packs of tokens pass over
+ * them as left operands. The sums are exact and the float steps those of every other rung, so the
+ * bytes are the same.
+ *
+ * The float steps run on the vector ports, and take about as long as the multiplies or longer. So
+ * the work is cut into rounds, and each quarter of a round's multiplies is followed by a quarter of
+ * the float steps of the round before. Neither then waits for the other. */
 #pragma once
 
 #include "base/sizes.h"
-#include "kernel/sink.h"
+#include "kernel/amx_panel.h"
 #include "simd/amx.h"
 
-_Static_assert(LANES == TILE_ROWS && !PAIRED_DOT, "tiles build on AVX-512 VNNI");
+_Static_assert(LANES == TILE_ROWS && (int)PACK_TOKENS == TILE_ROWS && !PAIRED_DOT,
+               "tiles build on AVX-512 VNNI");
 
-/* Signed values. A large block's subscales are folded into them, so that the whole block adds up in
- * the tiles; the 16-bit results take a tile of low bytes and one of high bytes. */
-typedef struct {
-    words high[64], low[64];
-} tile_values;
-
-INLINE bool is_folded(codec format)
+/* A pack has the first input_block of each of its tokens, then the second of each, and so on. */
+static void pack_blocks(void *pack, const void *const *rows, size_t tokens, size_t columns)
 {
-    return is_large(format) && format.scheme.scale_every;
+    input_block *to = pack;
+
+    for (size_t block = 0; block * BLOCK < columns; block++)
+        for (size_t t = 0; t < tokens; t++)
+            *to++ = ((const input_block *)rows[t])[block];
 }
 
-INLINE void make_values(codec format, const weight_panel *panel, size_t groups, tile_values *to)
-{
-    for (size_t i = 0; i < 8 * groups; i++) {
-        const weight_group *group = &panel->groups[i / 8];
-        const words values = add_bytes(group->codes[i % 8], splat_byte(-code_bias(format)));
-
-        to->high[i] = values;
-        if (is_folded(format)) {
-            const ints low_bytes = (ints)splat(0x00ff00ff);
-            shorts factor = (shorts)shuffle_bytes(
-                group->subscales[i % 8 * parts_of_group(format) / 8], within_lane(0x01000100));
-            words even = (words)(((shorts)((halfwords)values << 8) >> 8) * factor);
-            words odd = (words)(((shorts)values >> 8) * factor);
-
-            to->low[i] = choose(low_bytes, even, odd << 8);
-            to->high[i] = choose(low_bytes, even >> 8, odd);
-        }
-    }
-}
-
-/* Up to 16 tokens, with their codes gathered at one stride. */
+/* 256 columns of a pack. */
 typedef struct {
-    _Alignas(CACHE_LINE) int8_t codes[TILE_ROWS][BLOCK];
-    const input_block *inputs[TILE_ROWS];
+    const input_block *inputs;
     size_t count;
-} token_tile;
+} pack_slice;
 
-NO_INLINE void gather_tokens(token_tile *tokens, const product *job, size_t first, size_t column)
+/* The one that starts with token `first`. It is empty if there is no such token. */
+INLINE pack_slice slice_at(const product *job, size_t first, size_t column)
 {
-    tokens->count = size_min(TILE_ROWS, job->tokens - first);
-    for (size_t t = 0; t < tokens->count; t++) {
-        tokens->inputs[t] = (const input_block *)job->inputs[first + t] + column / BLOCK;
-        memcpy(tokens->codes[t], tokens->inputs[t]->codes, BLOCK);
+    if (first >= job->tokens)
+        return (pack_slice){0};
+
+    const size_t count = size_min(PACK_TOKENS, job->tokens - first);
+    return (pack_slice){
+        (const input_block *)job->inputs[first / PACK_TOKENS] + column / BLOCK * count, count};
+}
+
+#define LOAD_TOKENS(tile, slice, column) \
+    TILE_LOAD(tile, (slice).inputs->codes + (column), sizeof(input_block))
+
+/* A stored register of sums: a vector of rows for each token. */
+typedef struct {
+    words of[PACK_TOKENS];
+} stored_sums;
+
+/* The outputs so far of one token, in two tiles of rows. */
+typedef floats token_totals[2];
+
+/* ---- Large blocks. A round is two packs by two planes, over 256 columns: ----
+ *
+ *                  plane in 6   plane in 7       The planes are two tiles of rows,
+ *     pack in 4        0            1            or the high and low bytes of one.
+ *     pack in 5        2            3
+ */
+
+/* A round whose sums are still in the registers. */
+typedef struct {
+    pack_slice packs[2];
+    token_totals *totals;
+    block_scales scales[2];
+} large_round;
+
+INLINE size_t tiles_at_once(folding fold)
+{
+    return takes_two_bytes(fold) ? 1 : 2;
+}
+
+INLINE void step_large_quarter(codec format, folding fold, const large_round *round,
+                               stored_sums (*sums)[2], size_t quarter)
+{
+    const size_t pack = quarter / 2, first = quarter % 2 * (PACK_TOKENS / 2);
+    const size_t end = size_min(round->packs[pack].count, first + PACK_TOKENS / 2);
+    const input_block *inputs = round->packs[pack].inputs;
+    token_totals *totals = round->totals + pack * PACK_TOKENS;
+
+    NO_UNROLL
+    for (size_t t = first; t < end; t++) {
+        UNROLL
+        for (size_t i = 0; i < tiles_at_once(fold); i++)
+            totals[t][i] +=
+                block_step(format, &round->scales[i],
+                           unfold_sum(fold, sums[pack][i].of[t], sums[pack][1].of[t]), &inputs[t]);
     }
 }
 
-INLINE void multiply_large_block(codec format, const weight_panel *panel, const tile_values *values,
-                                 const token_tile *tokens, floats *totals)
-{
-    words low[TILE_ROWS], high[TILE_ROWS];
+/* A register is stored and cleared just before its next multiply, so the other three are busy. */
+#define MULTIPLY_PLANE(tile, left, right, is_unsigned)   \
+    if (column == 0) {                                   \
+        TILE_STORE(tile, &sums[(tile) / 2][(tile) % 2]); \
+        TILE_ZERO(tile);                                 \
+    }                                                    \
+    if (is_unsigned)                                     \
+        TILE_DOT(tdpbsud, tile, left, right);            \
+    else                                                 \
+        TILE_DOT(tdpbssd, tile, left, right)
 
-    TILE_ZERO(0);
-    TILE_ZERO(1);
+/* Multiplies `packs`, of which the second may be empty, and finishes the round before. */
+INLINE void multiply_large_round(codec format, folding fold, const pack_slice packs[2],
+                                 const byte_plane planes[2], const large_round *before,
+                                 stored_sums (*sums)[2])
+{
+    NO_UNROLL
     for (size_t column = 0; column < BLOCK; column += TILE_BYTES) {
-        TILE_LOAD(4, &tokens->codes[0][column], BLOCK);
-        TILE_LOAD(6, &values->high[column / 4], TILE_BYTES);
-        TILE_DOT(tdpbssd, 0, 4, 6);
-        if (is_folded(format)) {
-            TILE_LOAD(7, &values->low[column / 4], TILE_BYTES);
-            TILE_DOT(tdpbsud, 1, 4, 7);
+        LOAD_TOKENS(4, packs[0], column);
+        TILE_LOAD(6, &planes[0].quads[column / 4], TILE_BYTES);
+        MULTIPLY_PLANE(0, 4, 6, fold == FOLD_DIGITS);
+        TILE_LOAD(7, &planes[1].quads[column / 4], TILE_BYTES);
+        MULTIPLY_PLANE(1, 4, 7, takes_two_bytes(fold));
+        if (packs[1].count) {
+            LOAD_TOKENS(5, packs[1], column);
+            MULTIPLY_PLANE(2, 5, 6, fold == FOLD_DIGITS);
+            MULTIPLY_PLANE(3, 5, 7, takes_two_bytes(fold));
+        } else if (column == 0 && before->packs[1].count) {
+            TILE_STORE(2, &sums[1][0]);
+            TILE_STORE(3, &sums[1][1]);
         }
+        step_large_quarter(format, fold, before, sums, column / TILE_BYTES);
     }
-    TILE_STORE(0, high);
-    if (is_folded(format))
-        TILE_STORE(1, low);
-    for (size_t t = 0; t < tokens->count; t++)
-        totals[t] +=
-            block_step(format, &panel->scales,
-                       is_folded(format) ? (high[t] << 8) + low[t] : high[t], tokens->inputs[t]);
 }
 
-#define MULTIPLY_PART(sums_tile, left, right, part)                \
-    TILE_ZERO(sums_tile);                                          \
-    TILE_LOAD(left, &tokens->codes[0][(part)*depth], BLOCK);       \
-    TILE_LOAD(right, &values->high[(part)*depth / 4], TILE_BYTES); \
-    TILE_DOT(tdpbssd, sums_tile, left, right);                     \
-    TILE_STORE(sums_tile, sums[part])
-
-/* Each part has a float step, and so needs a tile product of its own. */
-INLINE void multiply_small_blocks(codec format, const weight_panel *panel,
-                                  const tile_values *values, const token_tile *tokens,
-                                  size_t groups, floats *totals)
+INLINE void finish_large_round(codec format, folding fold, const large_round *last,
+                               stored_sums (*sums)[2])
 {
-    const size_t per_group = parts_of_group(format), depth = GROUP / per_group,
-                 parts = groups * per_group;
-    words sums[16][TILE_ROWS];
-
-    for (size_t part = 0; part < parts; part += 2) {
-        MULTIPLY_PART(0, 4, 6, part);
-        if (part + 1 < parts) {
-            MULTIPLY_PART(1, 5, 7, part + 1);
-        }
+    TILE_STORE(0, &sums[0][0]);
+    TILE_STORE(1, &sums[0][1]);
+    if (last->packs[1].count) {
+        TILE_STORE(2, &sums[1][0]);
+        TILE_STORE(3, &sums[1][1]);
     }
-    for (size_t t = 0; t < tokens->count; t++)
-        for (size_t part = 0; part < parts; part++)
-            totals[t] +=
-                group_step(format, &panel->groups[part / per_group], (int)(part % per_group),
-                           sums[part][t], tokens->inputs[t], part / per_group);
+    NO_UNROLL
+    for (size_t quarter = 0; quarter < 4; quarter++)
+        step_large_quarter(format, fold, last, sums, quarter);
 }
 
-INLINE void multiply_on_tiles(const product *job, codec format, decoder decode)
+INLINE void multiply_large_blocks(const product *job, decoder decode, folding fold, sink *out,
+                                  const size_t tiles[2], token_totals *totals)
+{
+    const codec format = out->format;
+    weight_panel panels[2];
+    byte_plane planes[2];
+    stored_sums sums[2][2];
+    large_round before;
+
+    before.packs[0] = before.packs[1] = (pack_slice){0};
+    before.totals = totals;
+    for (size_t column = 0; column < job->columns; column += BLOCK) {
+        NO_UNROLL
+        for (size_t i = 0; i < tiles_at_once(fold); i++) {
+            out->panel = &panels[i];
+            decode_columns(decode, out, job, tiles[i], column);
+            fold_panel(format, fold, &panels[i], &planes[i]);
+        }
+        NO_UNROLL
+        for (size_t first = 0; first < job->tokens; first += (size_t)2 * PACK_TOKENS) {
+            const pack_slice packs[2] = {slice_at(job, first, column),
+                                         slice_at(job, first + PACK_TOKENS, column)};
+
+            multiply_large_round(format, fold, packs, planes, &before, sums);
+            before.packs[0] = packs[0];
+            before.packs[1] = packs[1];
+            before.totals = totals + first;
+            for (size_t i = 0; first == 0 && i < tiles_at_once(fold); i++)
+                before.scales[i] = panels[i].scales;
+        }
+    }
+    finish_large_round(format, fold, &before, sums);
+}
+
+/* ---- Small blocks. Each part has a float step, and so a multiply and a store of its own. ----
+ *
+ * A round is one pack by two tiles of rows, over four parts, so that a total is loaded and stored
+ * once for four steps. Even parts take registers 0, 1 and 4, and odd ones 2, 3 and 5. */
+
+/* A round whose sums are stored. */
+typedef struct {
+    pack_slice pack;
+    size_t place; /* of its first group */
+    token_totals *totals;
+    stored_sums (*sums)[2];
+    floats scales[4][2], offsets[4][2];
+} small_round;
+
+INLINE void step_small_tokens(codec format, const small_round *round, size_t first, size_t end)
+{
+    const size_t per_group = parts_of_group(format);
+    weight_group parts[4][2]; /* their scales alone, in registers */
+
+    UNROLL
+    for (size_t n = 0; n < 8; n++) {
+        parts[n / 2][n % 2].scales[0] = round->scales[n / 2][n % 2];
+        if (format.scheme.offset)
+            parts[n / 2][n % 2].offset = round->offsets[n / 2][n % 2];
+    }
+    NO_UNROLL
+    for (size_t t = first; t < size_min(end, round->pack.count); t++) {
+        floats totals[2] = {round->totals[t][0], round->totals[t][1]};
+
+        UNROLL
+        for (size_t n = 0; n < 8; n++)
+            totals[n % 2] +=
+                group_step(format, &parts[n / 2][n % 2], 0, round->sums[n / 2][n % 2].of[t],
+                           &round->pack.inputs[t], round->place + n / 2 / per_group);
+        round->totals[t][0] = totals[0];
+        round->totals[t][1] = totals[1];
+    }
+}
+
+/* The float steps stand between a multiply and its store, where they hide its latency. */
+#define MULTIPLY_PART(part, first, second, left)                                               \
+    LOAD_TOKENS(left, pack, place *GROUP + (part)*depth);                                      \
+    TILE_LOAD(6, codes_of_part(format, &panels[0], place, part), TILE_BYTES);                  \
+    TILE_ZERO(first);                                                                          \
+    TILE_DOT(tdpbssd, first, left, 6);                                                         \
+    TILE_LOAD(7, codes_of_part(format, &panels[1], place, part), TILE_BYTES);                  \
+    TILE_ZERO(second);                                                                         \
+    TILE_DOT(tdpbssd, second, left, 7);                                                        \
+    step_small_tokens(format, before, (part)*PACK_TOKENS / 4, ((part) + 1) * PACK_TOKENS / 4); \
+    TILE_STORE(first, &sums[part][0]);                                                         \
+    TILE_STORE(second, &sums[part][1])
+
+/* `part` counts from the group at `place`. */
+INLINE const words *codes_of_part(codec format, const weight_panel *panel, size_t place,
+                                  size_t part)
+{
+    const size_t per_group = parts_of_group(format);
+    return panel->groups[place + part / per_group].codes + part % per_group * 4;
+}
+
+/* Multiplies `pack`, finishes the round before, and takes its place. */
+INLINE void multiply_small_round(codec format, pack_slice pack, const weight_panel panels[2],
+                                 size_t place, small_round *before, stored_sums (*sums)[2])
+{
+    const size_t per_group = parts_of_group(format), depth = GROUP / per_group;
+
+    NO_UNROLL
+    for (size_t part = 0; part < 4; part += 2) {
+        MULTIPLY_PART(part, 0, 1, 4);
+        MULTIPLY_PART(part + 1, 2, 3, 5);
+    }
+    before->pack = pack;
+    before->place = place;
+    before->sums = sums;
+    UNROLL
+    for (size_t n = 0; n < 8; n++) {
+        const weight_group *group = &panels[n % 2].groups[place + n / 2 / per_group];
+
+        before->scales[n / 2][n % 2] = group->scales[n / 2 % per_group];
+        if (format.scheme.offset)
+            before->offsets[n / 2][n % 2] = group->offset;
+    }
+}
+
+INLINE void multiply_small_blocks(const product *job, decoder decode, sink *out,
+                                  const size_t tiles[2], token_totals *totals)
+{
+    const codec format = out->format;
+    weight_panel panels[2];
+    stored_sums sums[2][4][2]; /* the rounds take turns */
+    small_round before = {0};
+    size_t rounds = 0;
+
+    for (size_t column = 0; column < job->columns; column += BLOCK) {
+        const size_t groups = groups_from(format, job, column);
+
+        NO_UNROLL
+        for (size_t i = 0; i < 2; i++) {
+            out->panel = &panels[i];
+            decode_columns(decode, out, job, tiles[i], column);
+            finish_small_panel(format, &panels[i], groups);
+        }
+        NO_UNROLL
+        for (size_t first = 0; first < job->tokens; first += PACK_TOKENS) {
+            NO_UNROLL
+            for (size_t place = 0; place < groups; place += 4 / parts_of_group(format)) {
+                multiply_small_round(format, slice_at(job, first, column), panels, place, &before,
+                                     sums[rounds++ % 2]);
+                before.totals = totals + first;
+            }
+        }
+    }
+    step_small_tokens(format, &before, 0, PACK_TOKENS);
+}
+
+/* ---- The product ---- */
+
+/* Leaves the outputs for order_outputs. */
+INLINE void multiply_on_tiles(const product *job, codec format, decoder decode, folding fold)
 {
     const tile_config config =
-        tiles_of_depth(is_large(format) ? TILE_BYTES : format.scheme.scale_every);
-    weight_panel panel;
-    sink out = {.format = format, .ahead = start_prefetcher(job, 0), .panel = &panel};
-    tile_values values;
-    token_tile tokens = {0};
-    floats totals[MOST_TOKENS];
+        tiles_of_shape(is_large(format) ? TILE_BYTES : format.scheme.scale_every, LANES);
+    const size_t at_once = tiles_at_once(fold);
+    sink out = {.format = format, .ahead = start_prefetcher(job, (at_once - 1) * job->row_stride)};
+    token_totals totals[MOST_PACKED_TOKENS];
     tile_config hosts;
 
     borrow_tiles(&config, &hosts);
-    for (size_t tile = 0; tile < tile_count(job); tile++) {
-        memset(totals, 0, job->tokens * sizeof totals[0]);
-        for (size_t column = 0; column < job->columns; column += BLOCK) {
-            const size_t groups = groups_from(format, job, column);
+    for (size_t tile = 0; tile < tile_count(job); tile += at_once) {
+        const size_t tiles[2] = {tile, size_min(tile + 1, tile_count(job) - 1)};
 
-            decode_columns(decode, &out, job, tile, column);
-            make_values(format, &panel, groups, &values);
-            for (size_t first = 0; first < job->tokens; first += TILE_ROWS) {
-                gather_tokens(&tokens, job, first, column);
-                if (is_large(format))
-                    multiply_large_block(format, &panel, &values, &tokens, totals + first);
-                else
-                    multiply_small_blocks(format, &panel, &values, &tokens, groups, totals + first);
-            }
-        }
+        memset(totals, 0, job->tokens * sizeof totals[0]);
+        if (is_large(format))
+            multiply_large_blocks(job, decode, fold, &out, tiles, totals);
+        else
+            multiply_small_blocks(job, decode, &out, tiles, totals);
         for (size_t token = 0; token < job->tokens; token++)
-            store_floats(tile_output(job, token, tile), totals[token]);
+            for (size_t i = 0; i < at_once; i++)
+                store_floats(tile_output(job, token, tiles[i]), totals[token][i]);
     }
     return_tiles(&hosts);
-    order_outputs(job);
 }
-
-#define DEFINE_PRODUCT(NAME, name, block_weights, block_bytes)                          \
-    static void name##_product(const product *job)                                      \
-    {                                                                                   \
-        multiply_on_tiles(job, CODEC(name, block_weights, block_bytes), name##_decode); \
-    }

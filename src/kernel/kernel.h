@@ -14,9 +14,11 @@ enum {
     WIDEST_TILE = 16,   /* every kernel's tile_rows divides this, but for AWQ's */
     WIDEST_STRIP = 128, /* which divides this */
     FLOAT_PADDING = 32, /* rows of floats are padded with zeros to a multiple of this */
-    MOST_TOKENS = 48,   /* in one product */
+    MOST_TOKENS = 48,   /* in one product, unless they are packed */
     MOST_ROWS = 2048    /* in one product */
 };
+
+enum { PACK_TOKENS = 16, MOST_PACKED_TOKENS = 128 }; /* in a pack, and in one product */
 
 /* ---- Inputs ---- */
 
@@ -37,7 +39,8 @@ typedef enum {
     INPUT_BF16,
     INPUT_F16,    /* divided by a power of two, which follows the padded row as a float */
     INPUT_GROUPS, /* input_blocks with a scale for each group */
-    INPUT_BLOCKS  /* input_blocks by the Q8_K rule */
+    INPUT_BLOCKS, /* input_blocks by the Q8_K rule */
+    INPUT_KINDS
 } input_kind;
 
 /* How a kernel wants a token's row. Equal layouts have equal bytes. */
@@ -48,7 +51,13 @@ typedef struct {
     uint8_t run;       /* words of codes for each seed: 2, 4 or 8 */
     uint8_t paired;    /* seeds are two int16, as with PAIRED_DOT */
     uint8_t sum_every; /* codes in each sum: 16, 32, or 0 for no sums */
+    uint8_t packed;    /* the kernel takes packs of such rows */
 } input_layout;
+
+/* A pack is the rows of up to PACK_TOKENS tokens, merged in the order in which AMX loads them. It
+ * takes the room of those rows, but a kernel may read as far as if it were full. One token of
+ * floats needs no packing: its row is its pack, and nothing past it is read. */
+typedef void (*packer)(void *pack, const void *const *rows, size_t tokens, size_t columns);
 
 /* ---- Products ---- */
 
@@ -71,13 +80,13 @@ typedef struct {
  * its row and token alone. */
 typedef struct {
     const uint8_t *weights;
-    size_t row_stride;   /* between the rows as stored; may be zero unless transposed */
-    size_t rows;         /* a multiple of tile_rows, up to MOST_ROWS */
-    size_t columns;      /* whole blocks */
-    const uint8_t *next; /* the weights of the product that will follow; only prefetched */
-    size_t next_bytes;   /* its rows times its row_stride */
-    const void *const *inputs;
-    size_t tokens; /* 1 to MOST_TOKENS */
+    size_t row_stride;         /* between the rows as stored; may be zero unless transposed */
+    size_t rows;               /* a multiple of tile_rows, up to MOST_ROWS */
+    size_t columns;            /* whole blocks */
+    const uint8_t *next;       /* the weights of the product that will follow; only prefetched */
+    size_t next_bytes;         /* its rows times its row_stride */
+    const void *const *inputs; /* rows, or packs of which only the last may be short */
+    size_t tokens;             /* 1 to MOST_TOKENS, or to MOST_PACKED_TOKENS */
     float *output;
     size_t output_stride; /* in floats */
     const group_planes *planes;
@@ -175,5 +184,6 @@ typedef struct {
     product_kernel transposed[FLOAT_FORMAT_COUNT];
     row_kernels rows;
     quantizers quantize;
+    packer pack[INPUT_KINDS];
     probes probe;
 } kernel_table;

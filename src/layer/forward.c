@@ -3,7 +3,7 @@
  * First the tokens are prepared, and the router runs. Whichever worker chooses the last token's
  * experts then plans the rest, which takes each block of routes through these passes:
  *
- *     order    only where the routed experts have column orders: prepare each route's input
+ *     gather   only for column orders and for AMX: prepare each route's input, or pack it
  *     up       gate and up, and the activation
  *     prepare  the activations, for down. For small blocks, this is the end of the pass before
  *     down     each route's result is kept
@@ -89,7 +89,8 @@ static void carve_experts(layer_plan *self, carver *from, int kind, keyed_array 
                                      .source_is_ours = true,
                                      .length = width,
                                      .key = activated.key,
-                                     .rows = rows};
+                                     .rows = rows,
+                                     .ring_rows = self->inputs.ring_rows};
     experts->up = (multiplication){.plan = &self->plan,
                                    .weights = &weights->up,
                                    .use = ACTIVATE_RESULTS,
@@ -116,6 +117,13 @@ static void carve_experts(layer_plan *self, carver *from, int kind, keyed_array 
     }
 }
 
+/* Whether any block's inputs are packed, if no routed expert has more than `routes`. */
+static bool needs_packing(const layer_plan *self, size_t routes)
+{
+    return cm_awaits_packing(&self->experts[ROUTED].up, routes) ||
+           (self->kinds > SHARED && cm_awaits_packing(&self->experts[SHARED].up, self->tokens));
+}
+
 static void plan_experts(void *argument);
 
 static void lay_out(void *argument, carver *from)
@@ -128,10 +136,13 @@ static void lay_out(void *argument, carver *from)
                                .source = {rows_from(call->input, self->first_token), BY_TOKEN},
                                .length = call->hidden,
                                .key = BY_TOKEN,
-                               .rows = tokens};
+                               .rows = tokens,
+                               .ring_rows = size_min(routes, RING_ROWS),
+                               .packed_later = true};
     self->ordered_inputs = self->inputs;
     self->ordered_inputs.key = BY_RING;
-    self->ordered_inputs.rows = size_min(routes, RING_ROWS);
+    self->ordered_inputs.rows = self->inputs.ring_rows;
+    self->ordered_inputs.packed_later = false;
     cm_carve_spoiled_flags(&self->inputs, from);
 
     const array results = carve_float_rows(from, self->ordered_inputs.rows, call->hidden);
@@ -163,8 +174,9 @@ static void lay_out(void *argument, carver *from)
     bounds.routes = routes;
     bounds.experts = call->layer.held_experts + 1;
     bounds.least_cut = MOST_TOKENS;
-    bounds.jobs_for_a_block = 3 + (self->ordered_inputs.form_count != 0);
-    bounds.passes = bounds.jobs_for_a_block + 1;
+    const bool orders = self->ordered_inputs.form_count, packs = needs_packing(self, routes);
+    bounds.jobs_for_a_block = 3 + orders + packs;
+    bounds.passes = 4 + (orders || packs);
     cm_carve_plan(&self->plan, from, bounds);
 }
 
@@ -211,7 +223,11 @@ static void list_passes(layer_plan *self, pipeline *passes)
     pass *next = passes->passes;
 
     if (self->ordered_inputs.form_count)
-        add_maker(next++, cm_order_preparing, &self->ordered_inputs, false);
+        add_maker(next, cm_order_preparing, &self->ordered_inputs, false);
+    if (needs_packing(self, self->sorted.most_for_an_expert))
+        for (size_t kind = 0; kind < self->kinds; kind++)
+            add_maker(next, cm_order_packing, &self->experts[kind].up, kind == SHARED);
+    next += next->count != 0;
 
     pass *up = next++, *prepare = is_worth_sharing_activations(self) ? next++ : NULL,
          *down = next++;

@@ -18,6 +18,20 @@ static bool can_read_in_place(const input_set *set, const matrix *reader)
             (kind == INPUT_BF16 && format == CPUMOE_BF16));
 }
 
+static void carve_packs(input_form *form, const input_set *set, carver *from, const matrix *reader)
+{
+    form->fewest_packed = size_max(reader->kernel->fewest_tokens, 2);
+    if (!form->layout.packed || set->ring_rows < form->fewest_packed)
+        return;
+
+    /* With room for a last pack that is read as if it were full. */
+    form->packs = (keyed_array){
+        carve_rows(from, set->ring_rows + PACK_TOKENS, form->layout, set->length), BY_RING};
+    form->pack = set->context->kernels.pack[form->layout.kind];
+    form->length = set->length;
+    form->packed_later = set->packed_later;
+}
+
 const input_form *cm_add_reader(input_set *set, carver *from, const matrix *reader, spoiling rule)
 {
     if (!is_present(reader))
@@ -43,6 +57,7 @@ const input_form *cm_add_reader(input_set *set, carver *from, const matrix *read
     else
         form.prepared =
             (keyed_array){carve_rows(from, set->rows, form.layout, set->length), set->key};
+    carve_packs(&form, set, from, reader);
     set->forms[set->form_count] = form;
     return &set->forms[set->form_count++];
 }
@@ -57,7 +72,7 @@ void cm_carve_spare_rows(input_set *set, carver *from, size_t workers)
     set->spare_rows = carve_scratch(from, workers, rows * set->length * sizeof(float));
 }
 
-bool cm_needs_preparing(const input_set *set)
+static bool needs_converting(const input_set *set)
 {
     for (size_t i = 0; i < set->form_count; i++)
         if (!set->forms[i].in_place)
@@ -65,8 +80,21 @@ bool cm_needs_preparing(const input_set *set)
     return set->spoiled != NULL;
 }
 
-void cm_prepare_rows(const input_set *set, const route_block *block, size_t first, size_t count,
-                     const worker *self)
+static bool needs_packing(const input_set *set, size_t block_routes)
+{
+    for (size_t i = 0; !set->packed_later && i < set->form_count; i++)
+        if (is_packed(&set->forms[i], block_routes))
+            return true;
+    return false;
+}
+
+bool cm_needs_preparing(const input_set *set)
+{
+    return needs_converting(set) || needs_packing(set, set->ring_rows);
+}
+
+static void convert_rows(const input_set *set, const route_block *block, size_t first, size_t count,
+                         const worker *self)
 {
     const kernel_table *kernels = &set->context->kernels;
     const input_form *forms = set->forms;
@@ -97,6 +125,27 @@ void cm_prepare_rows(const input_set *set, const route_block *block, size_t firs
     }
 }
 
+void cm_pack_rows(const input_form *form, const route_block *block, size_t first, size_t count)
+{
+    for (size_t done = 0; is_packed(form, block->count) && done < count; done += PACK_TOKENS) {
+        const size_t tokens = size_min(PACK_TOKENS, count - done);
+        const void *rows[PACK_TOKENS];
+
+        for (size_t t = 0; t < tokens; t++)
+            rows[t] = row_for(form->prepared, block, first + done + t);
+        form->pack(row_for(form->packs, block, first + done), rows, tokens, form->length);
+    }
+}
+
+void cm_prepare_rows(const input_set *set, const route_block *block, size_t first, size_t count,
+                     const worker *self)
+{
+    if (needs_converting(set))
+        convert_rows(set, block, first, count, self);
+    for (size_t i = 0; !set->packed_later && i < set->form_count; i++)
+        cm_pack_rows(&set->forms[i], block, first, count);
+}
+
 static void run_preparing(task now, task next, const worker *self)
 {
     (void)next;
@@ -112,7 +161,7 @@ job_order cm_order_preparing(void *set, const route_block *block)
                        .subject = set,
                        .part = block,
                        .items = block->count,
-                       .unit = 1,
+                       .unit = needs_packing(set, block->count) ? PACK_TOKENS : 1,
                        .most = block->count,
                        .item_cost = ((const input_set *)set)->length * cost_of_a_value};
 }

@@ -1,4 +1,5 @@
-/* Rows of floats, prepared once for each layout that the kernels of their readers ask for. */
+/* Rows of floats, prepared once for each layout that the kernels of their readers ask for.
+ * Where a kernel takes packs (see kernel.h), each block's rows are then packed, once too. */
 #pragma once
 
 #include "layer/matrix.h"
@@ -9,6 +10,12 @@ typedef struct {
     input_layout layout;
     const matrix *ordered_by; /* the reader, if it has a column order */
     bool in_place;            /* `prepared` is the caller's array, as it is */
+
+    keyed_array packs;    /* in the ring */
+    packer pack;          /* NULL if no block is packed */
+    size_t length;        /* of a row */
+    size_t fewest_packed; /* a smaller block is read from `prepared` */
+    bool packed_later;    /* as in its set */
 
     /* By the rows of `prepared`, or NULL: the row met an infinity or a NaN, and its products are to
      * be NaN. Floats would carry that into them by themselves, but codes lose it. */
@@ -23,6 +30,8 @@ typedef struct {
     size_t length;
     row_key key; /* of the prepared rows */
     size_t rows;
+    size_t ring_rows;  /* that the call's blocks take */
+    bool packed_later; /* the rows are prepared before their blocks are known */
 
     bool *spoiled; /* NULL if no reader asks */
     size_t form_count;
@@ -45,6 +54,14 @@ void cm_carve_spare_rows(input_set *set, carver *from, size_t workers);
 /* False if all readers take the caller's rows as they are. */
 bool cm_needs_preparing(const input_set *set);
 
+static inline bool is_packed(const input_form *form, size_t block_routes)
+{
+    return form->pack && block_routes >= form->fewest_packed;
+}
+
+/* These two take some of a block's routes: whole packs, if the block has any. Preparing also packs
+ * the rows, unless that is left for later. */
+void cm_pack_rows(const input_form *form, const route_block *block, size_t first, size_t count);
 void cm_prepare_rows(const input_set *set, const route_block *block, size_t first, size_t count,
                      const worker *self);
 

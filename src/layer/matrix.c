@@ -142,5 +142,8 @@ cpumoe_status cm_bind_matrix(matrix *bound, const cpumoe_context *context,
                     : bound->is.transposed                   ? &kernels->transposed[index]
                                                              : &kernels->products[index];
     bound->few_tokens = &kernels->few_tokens[index];
+    /* A router runs before there is a ring to hold packs. */
+    if (exact && bound->kernel->layout.packed)
+        bound->kernel = bound->few_tokens;
     return CPUMOE_OK;
 }

@@ -45,11 +45,12 @@ static inline size_t padded_rows(size_t rows)
 const float *cm_order_inputs(const matrix *reader, size_t expert, const float *values,
                              float *spare);
 
-/* Up to MOST_TOKENS inputs in the kernel's layout. `factors`, if any, multiply the products. */
+/* The inputs of one product, in the kernel's layout. `factors`, if any, multiply the products. */
 typedef struct {
     const void *inputs[MOST_TOKENS];
     const float *factors;
     size_t count;
+    bool packed;
 } token_chunk;
 
 /* Writes padded_rows(count) results for each token, `stride` apart, scaled and biased. Also
@@ -67,10 +68,16 @@ static inline size_t chunk_size(size_t tokens)
  * it. With few, memory binds, and is read faster in the longer streams of a larger slab. */
 enum { USUAL_ROWS = 256 };
 
+/* Of one product. They lie on the stack, so with more tokens a slab has fewer rows. */
+enum { MOST_RESULTS = MOST_TOKENS * USUAL_ROWS };
+
 static inline size_t most_slab_rows(const matrix *of, size_t tokens)
 {
-    const size_t fitting = (size_t)MOST_TOKENS * USUAL_ROWS / size_max(tokens, 1);
+    const size_t fitting = MOST_RESULTS / size_max(tokens, 1);
 
+    /* Packed tokens. Kernels put their outputs in order four tiles at a time. */
+    if (fitting < USUAL_ROWS)
+        return fitting & -(size_t)(4 * WIDEST_TILE);
     /* A stream of AWQ has only half a byte for each row of the slab. */
     if (of->is.format == CPUMOE_AWQ && fitting >= MOST_ROWS)
         return MOST_ROWS;

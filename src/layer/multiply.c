@@ -2,20 +2,36 @@
 
 #include <math.h>
 
-/* Room for the results of one call of a kernel: see most_slab_rows. */
-enum { MOST_RESULTS = MOST_TOKENS * USUAL_ROWS };
-
-/* Up to MOST_TOKENS of a block's routes, from its number `first` on. */
+/* The routes of a block that one product takes, from its number `first` on. */
 typedef struct {
     const route_block *block;
     size_t first, count;
 } chunk;
 
+/* The chunks of a block are even. Packs stay whole, and where only one of gate and up takes them,
+ * the other sets the limit. */
+static size_t routes_in_a_chunk(const multiplication *how, size_t routes)
+{
+    const bool up = is_packed(how->input, routes);
+    const bool gate = how->gate ? is_packed(how->gate_input, routes) : up;
+
+    if (!up && !gate)
+        return chunk_size(routes);
+
+    const size_t chunks = divide_up(routes, up && gate ? MOST_PACKED_TOKENS : MOST_TOKENS);
+    return size_min(routes, round_up(divide_up(routes, chunks), PACK_TOKENS));
+}
+
 static void select_inputs(token_chunk *selected, const input_form *form, chunk routes)
 {
+    const bool packed = is_packed(form, routes.block->count);
+    const keyed_array from = packed ? form->packs : form->prepared;
+    const void **next = selected->inputs;
+
     selected->count = routes.count;
-    for (size_t t = 0; t < routes.count; t++)
-        selected->inputs[t] = row_for(form->prepared, routes.block, routes.first + t);
+    selected->packed = packed;
+    for (size_t t = 0; t < routes.count; t += packed ? PACK_TOKENS : 1)
+        *next++ = row_for(from, routes.block, routes.first + t);
 }
 
 static bool is_spoiled(const input_form *form, const route_block *block, size_t i)
@@ -57,7 +73,7 @@ static void multiply_chunk(const multiplication *how, slab rows, chunk routes, s
                       ? NULL
                       : (float *)row_for(how->output, routes.block, routes.first) + column;
     _Alignas(CACHE_LINE) float results[MOST_RESULTS];
-    float factors[MOST_TOKENS];
+    float factors[MOST_PACKED_TOKENS];
     token_chunk tokens;
 
     tokens.factors = how->input_weights.data ? factors : NULL;
@@ -105,7 +121,7 @@ static void run_multiplying(task now, task next, const worker *self)
     const slab following = next.of && next.of->is.type->run == run_multiplying
                                ? first_slab(next)
                                : (slab){rows.of, rows.expert, rows.first, 0};
-    const size_t each = chunk_size(block->count);
+    const size_t each = routes_in_a_chunk(how, block->count);
 
     (void)self;
     for (size_t first = 0; first < block->count; first += each)
@@ -174,7 +190,7 @@ job_order cm_order_multiplying(void *subject, const route_block *block)
     static const job_type with_sequel = {run_multiplying, finish_multiplying, prefetch_weights};
     const multiplication *how = subject;
     const matrix *weights = how->weights;
-    const size_t tokens = chunk_size(block->count);
+    const size_t tokens = routes_in_a_chunk(how, block->count);
 
     how->plan->workspace->rungs |= 1U << kernel_for(weights, tokens)->rung;
     if (how->gate)
@@ -186,6 +202,44 @@ job_order cm_order_multiplying(void *subject, const route_block *block)
                        .unit = (uint32_t)unit_of_rows(how, tokens),
                        .most = (uint32_t)most_slab_rows(weights, tokens),
                        .item_cost = cost_of_a_row(weights, block->count, 1) * (how->gate ? 2 : 1)};
+}
+
+static bool awaits_packing(const input_form *form, size_t routes)
+{
+    return form && form->packed_later && is_packed(form, routes);
+}
+
+bool cm_awaits_packing(const multiplication *how, size_t routes)
+{
+    return awaits_packing(how->input, routes) || awaits_packing(how->gate_input, routes);
+}
+
+static void run_packing(task now, task next, const worker *self)
+{
+    const multiplication *how = now.of->is.subject;
+    const route_block *block = now.of->is.part;
+
+    (void)next;
+    (void)self;
+    if (awaits_packing(how->input, block->count))
+        cm_pack_rows(how->input, block, now.first, now.count);
+    if (how->gate_input != how->input && awaits_packing(how->gate_input, block->count))
+        cm_pack_rows(how->gate_input, block, now.first, now.count);
+}
+
+job_order cm_order_packing(void *subject, const route_block *block)
+{
+    static const job_type packing = {.run = run_packing};
+    const multiplication *how = subject;
+    const size_t cost_of_a_value = 8;
+
+    return (job_order){.type = &packing,
+                       .subject = subject,
+                       .part = block,
+                       .items = block->count,
+                       .unit = PACK_TOKENS,
+                       .most = block->count,
+                       .item_cost = how->weights->is.columns * cost_of_a_value};
 }
 
 /* A slab stays in the second-level cache while a block's tokens pass over it, so large blocks read

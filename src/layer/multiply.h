@@ -35,6 +35,11 @@ typedef struct {
 /* `subject` is a multiplication. */
 job_order cm_order_multiplying(void *subject, const route_block *block);
 
+/* Inputs that are prepared by token, and read in packs, need a job that packs them for each block
+ * of so many routes. */
+bool cm_awaits_packing(const multiplication *how, size_t routes);
+job_order cm_order_packing(void *subject, const route_block *block);
+
 /* Of all the jobs for a matrix, if the routes reach as many of its experts as they can. */
 size_t cm_cost_of_multiplying(const matrix *weights, size_t routes, size_t experts);
 

@@ -41,6 +41,7 @@ static void lay_out(void *argument, carver *from)
         .length = call->weights[0].is.columns,
         .key = BY_RING,
         .rows = size_min(routes, RING_ROWS)};
+    self->inputs.ring_rows = self->inputs.rows;
     for (size_t i = 0; i < call->count; i++)
         self->products[i] = (multiplication){
             .plan = &self->plan,

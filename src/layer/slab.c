@@ -93,12 +93,14 @@ static void run_kernel(const product_kernel *kernel, slab rows, bool repeat, sla
  * In a matrix too small for a tile, it holds one row in every lane. */
 static void multiply_last_rows(const product_kernel *kernel, slab rows, slab next, product job)
 {
-    float tile[MOST_TOKENS * WIDEST_STRIP];
     float *const results = job.output;
     const size_t stride = job.output_stride, lanes = kernel->tile_rows;
     const bool overlap = rows.of->is.rows >= lanes;
     const size_t start = size_max(rows.first + rows.count, lanes) - lanes;
     const size_t taken = overlap ? rows.count : 1, skipped = overlap ? rows.first - start : 0;
+
+    /* Up to 24 KiB for AWQ, and 8 for the kernels whose own stack is large. */
+    float *const tile = __builtin_alloca(job.tokens * lanes * sizeof(float));
 
     job.output = tile;
     job.output_stride = lanes;
@@ -134,7 +136,8 @@ void cm_multiply(const cpumoe_context *context, slab rows, const token_chunk *to
                  float *results, size_t stride, slab next)
 {
     const matrix *weights = rows.of;
-    const product_kernel *kernel = kernel_for(weights, tokens->count);
+    const product_kernel *kernel =
+        tokens->packed ? weights->kernel : kernel_for(weights, tokens->count);
     const size_t padding = padded_rows(rows.count) - rows.count;
     const size_t whole = rows.count & -(size_t)kernel->tile_rows;
     product job = {.columns = weights->is.columns,

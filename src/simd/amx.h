@@ -33,13 +33,13 @@ INLINE void return_tiles(const tile_config *theirs)
 }
 
 /* Tiles 0 to 3 take sums, 4 and 5 left operands with rows of `depth` bytes, and 6 and 7 the right
- * operands to match. */
-INLINE tile_config tiles_of_depth(int depth)
+ * operands to match. Sums and right operands have `width` words in a row. */
+INLINE tile_config tiles_of_shape(size_t depth, size_t width)
 {
     tile_config config = {.palette = 1};
 
     for (int tile = 0; tile < 8; tile++) {
-        config.row_bytes[tile] = (uint16_t)(tile == 4 || tile == 5 ? depth : TILE_BYTES);
+        config.row_bytes[tile] = (uint16_t)(tile == 4 || tile == 5 ? depth : 4 * width);
         config.rows[tile] = (uint8_t)(tile >= 6 ? depth / 4 : TILE_ROWS);
     }
     return config;
@@ -47,12 +47,8 @@ INLINE tile_config tiles_of_depth(int depth)
 
 #define TILE_ZERO(tile) __asm__ volatile("tilezero %%tmm" #tile : :)
 
-#define TILE_LOAD(tile, at, stride)                   \
-    __asm__ volatile("tileloadd (%0,%1), %%tmm" #tile \
-                     :                                \
-                     : "r"(at), "r"((size_t)(stride)) \
-                     : "memor"                        \
-                       "y")
+#define TILE_LOAD(tile, at, step) \
+    __asm__ volatile("tileloadd (%0,%1), %%tmm" #tile::"r"(at), "r"((size_t)(step)) : "memory")
 
 #define TILE_STORE(tile, at)                              \
     __asm__ volatile("tilestored %%tmm" #tile ", (%0,%1)" \

@@ -25,7 +25,7 @@ typedef struct {
 static void *run_task(void *argument)
 {
     const host_thread *self = argument;
-    const tile_config hosts = self->index % 2 ? tiles_of_depth(8) : (tile_config){0};
+    const tile_config hosts = self->index % 2 ? tiles_of_shape(8, 3) : (tile_config){0};
     tile_config afterwards;
 
     return_tiles(&hosts);
@@ -104,8 +104,102 @@ static void compare(cpumoe_format format, size_t width, int pass)
     free_synthetic_layer(&made);
 }
 
+/* Layers whose blocks are packed in every way. The down matrices have the format of up. */
+typedef struct {
+    const char *what;
+    cpumoe_format gate, up, shared, router;
+    size_t hidden, width, experts, top_k, tokens;
+} large_case;
+
+static const large_case large_cases[] = {{"several chunks, and an odd count of packs", CPUMOE_Q4_0,
+                                          CPUMOE_Q4_0, CPUMOE_Q5_1, CPUMOE_Q8_0, 64, 32, 1, 1, 161},
+                                         {"experts above and below the fewest tokens", CPUMOE_Q3_K,
+                                          CPUMOE_Q6_K, CPUMOE_Q4_K, CPUMOE_F32, 256, 256, 5, 1, 35},
+                                         {"packs for up alone, and a chunk of one token",
+                                          CPUMOE_F32, CPUMOE_Q8_0, CPUMOE_BF16, CPUMOE_F32, 64, 32,
+                                          1, 1, 97},
+                                         {"more routes than the ring holds", CPUMOE_BF16,
+                                          CPUMOE_F16, CPUMOE_BF16, CPUMOE_F32, 72, 40, 7, 2, 600}};
+
+static void compare_large(const large_case *is)
+{
+    const size_t count = is->tokens * is->hidden;
+    const bool exact = reference_format_of(is->gate)->step;
+    float *off = reference_allocate(3 * count, sizeof *off), *on = off + count, *alone = on + count;
+    random_source random = {is->tokens};
+    synthetic_layer made = {
+        .layer = {.size = sizeof made.layer, .experts = is->experts, .top_k = is->top_k}};
+    cpumoe_layer *layer = &made.layer;
+
+    layer->gate = add_matrix(&made, &random, is->gate, is->width, is->hidden, is->experts, true);
+    layer->up = add_matrix(&made, &random, is->up, is->width, is->hidden, is->experts, true);
+    layer->down = add_matrix(&made, &random, is->up, is->hidden, is->width, is->experts, true);
+    layer->shared_up = add_matrix(&made, &random, is->shared, is->width, is->hidden, 1, true);
+    layer->shared_down = add_matrix(&made, &random, is->shared, is->hidden, is->width, 1, true);
+    layer->router = add_matrix(&made, &random, is->router, is->experts, is->hidden, 1, false);
+
+    const float *input = add_floats(&made, &random, count, 1);
+    cpumoe_batch batch = {
+        .size = sizeof batch, .tokens = is->tokens, .input = input, .output = off};
+    run_layer((cpumoe_options){0}, layer, &batch);
+    batch.output = on;
+
+    bool right = strcmp(run_layer((cpumoe_options){.amx = true}, layer, &batch), "amx") == 0 &&
+                 reference_agrees(on, off, count, exact);
+    for (size_t t = 0; t < is->tokens; t += is->tokens / 3 - 1) {
+        batch = (cpumoe_batch){
+            .size = sizeof batch, .tokens = 1, .input = input + t * is->hidden, .output = alone};
+        run_layer((cpumoe_options){.amx = true}, layer, &batch);
+        right &= reference_agrees(alone, on + t * is->hidden, is->hidden, true);
+    }
+    if (!right)
+        printf("wrong with %s\n", is->what);
+    failures += !right;
+    free(off);
+    free_synthetic_layer(&made);
+}
+
+/* Whole products of the most packed tokens, over several blocks of columns and a last odd tile. */
+static void compare_linear(cpumoe_format format, size_t columns)
+{
+    enum { ROWS = 50, MANY = 250 };
+    static float outputs[2][MANY * ROWS];
+    random_source random = {format};
+    synthetic_layer made = {0};
+    const cpumoe_matrix *matrix = add_matrix(&made, &random, format, ROWS, columns, 1, true);
+    cpumoe_batch batch = {.size = sizeof batch,
+                          .tokens = MANY,
+                          .input = add_floats(&made, &random, MANY * columns, 1)};
+
+    for (int amx = 0; amx < 2; amx++) {
+        const cpumoe_options options = {.size = sizeof options, .threads = 1, .amx = amx};
+        cpumoe_context *context;
+        cpumoe_workspace *workspace;
+
+        batch.output = outputs[amx];
+        if (cpumoe_context_create(&options, &context, NULL) ||
+            cpumoe_workspace_create(context, &workspace, NULL) ||
+            cpumoe_linear(workspace, matrix, &batch, NULL))
+            exit(1);
+        cpumoe_workspace_destroy(workspace);
+        cpumoe_context_destroy(context);
+    }
+    if (!reference_agrees(outputs[1], outputs[0], COUNT_OF(outputs[0]),
+                          reference_format_of(format)->step)) {
+        printf("wrong with %d tokens in %s\n", MANY, cpumoe_format_describe(format)->name);
+        failures++;
+    }
+    free_synthetic_layer(&made);
+}
+
 int main(void)
 {
+    for (size_t i = 0; i < COUNT_OF(large_cases); i++)
+        compare_large(&large_cases[i]);
+    compare_linear(CPUMOE_Q2_K, 512);
+    compare_linear(CPUMOE_Q5_K, 512);
+    compare_linear(CPUMOE_Q4_1, 288);
+    compare_linear(CPUMOE_BF16, 100);
     for (int pass = 1; pass <= 2; pass++) {
         compare(CPUMOE_Q4_K, pass == 1 ? 37 : 256, pass);
         compare(CPUMOE_MXFP4, 96, pass);

@@ -1,22 +1,24 @@
 /* The products of bf16 and fp16 weights on AMX tiles.
  *
- * Weights load straight from their rows as the left operand; it is the few tokens that are
- * transposed. Tiles serve every token count, so that a token's bits don't depend on its batch. */
+ * Weights load straight from their rows as left operands, and packs of tokens are the right ones.
+ * Two of each give four sums, which stay in the registers from the first column to the last:
+ *
+ *                      pack in 6   pack in 7
+ *     16 rows in 4         0           1
+ *     16 rows in 5         2           3
+ *
+ * Tiles serve every token count, so that a token's bits don't depend on its batch. */
 #include "base/sizes.h"
 
 #include "kernel/rungs.h"
 #include "simd/amx.h"
 #include "simd/simd.h"
 
-/* A band of rows takes one slice of columns at a time, so that a slice of the tokens is transposed
- * once for many rows. Slices are in bytes, and a step is one tile deep. */
-enum {
-    BAND_TILES = 8,
-    SLICE_STEPS = 8,
-    SLICE = SLICE_STEPS * TILE_BYTES,
-    TOKEN_TILES = MOST_TOKENS / TILE_ROWS
-};
-_Static_assert(TOKEN_TILES == 3 && 2 * FLOAT_PADDING == TILE_BYTES, "the code below counts on it");
+_Static_assert((int)PACK_TOKENS == TILE_ROWS && 2 * FLOAT_PADDING == TILE_BYTES,
+               "a pack is as wide as a tile, and padded to whole tiles");
+
+/* The rows, and the tokens, that the four sums cover. */
+enum { SIDE = 2 * TILE_ROWS };
 
 typedef struct {
     words rows[TILE_ROWS];
@@ -28,113 +30,184 @@ static void transpose_tile(tile *to, const tile *from)
         load_columns((row_tile){(const uint8_t *)from, TILE_BYTES}, 4 * i, &to->rows[i]);
 }
 
-static void pack_tokens(tile (*packed)[TOKEN_TILES], const product *job, size_t offset,
-                        size_t steps)
+/* ---- Packs: the first word of each token's row, then the second of each, and so on ---- */
+
+INLINE size_t padded_bytes(size_t columns)
 {
-    for (size_t first = 0; first < job->tokens; first += TILE_ROWS) {
-        tile gathered = {0};
-        for (size_t step = 0; step < steps; step++) {
-            for (size_t t = 0; t < size_min(TILE_ROWS, job->tokens - first); t++)
-                gathered.rows[t] = load_words((const uint8_t *)job->inputs[first + t] + offset +
-                                              step * TILE_BYTES);
-            transpose_tile(&packed[step][first / TILE_ROWS], &gathered);
+    return 2 * round_up(columns, FLOAT_PADDING);
+}
+
+/* Each store is a whole vector. The next one overwrites what a short pack doesn't need of it, and
+ * the last ends within the spare line of a row. */
+static void pack_bfloats(void *pack, const void *const *rows, size_t tokens, size_t columns)
+{
+    tile gathered = {0}, by_word;
+
+    for (size_t offset = 0; offset < padded_bytes(columns); offset += TILE_BYTES) {
+        for (size_t t = 0; t < tokens; t++)
+            gathered.rows[t] = load_words((const uint8_t *)rows[t] + offset);
+        transpose_tile(&by_word, &gathered);
+        for (size_t i = 0; i < TILE_ROWS; i++)
+            store_words((uint8_t *)pack + (offset + 4 * i) * tokens, by_word.rows[i]);
+    }
+}
+
+/* The word after an fp16 row is its scale. */
+static void pack_halves(void *pack, const void *const *rows, size_t tokens, size_t columns)
+{
+    const size_t end = padded_bytes(columns);
+
+    pack_bfloats(pack, rows, tokens, columns);
+    for (size_t t = 0; t < tokens; t++)
+        memcpy((uint8_t *)pack + end * tokens + 4 * t, (const uint8_t *)rows[t] + end, 4);
+}
+
+typedef struct {
+    const uint8_t *start;
+    size_t tokens;
+} token_pack;
+
+/* The one that starts with token `first`. It is empty if there is no such token. */
+INLINE token_pack pack_at(const product *job, size_t first)
+{
+    if (first >= job->tokens)
+        return (token_pack){0};
+    return (token_pack){job->inputs[first / PACK_TOKENS],
+                        size_min(PACK_TOKENS, job->tokens - first)};
+}
+
+/* ---- Products ---- */
+
+#define LOAD_PACK(tile, pack) \
+    TILE_LOAD(tile, (pack).start + offset * (pack).tokens, 4 * (pack).tokens)
+
+#define MULTIPLY(sums, left, right)         \
+    if (halves)                             \
+        TILE_DOT_HALVES(sums, left, right); \
+    else                                    \
+        TILE_DOT(tdpbf16ps, sums, left, right)
+
+/* Adds the products of 32 columns to the sums. `weights` is at them, and `offset` is their place
+ * in a row. `rows` is 16 or 32. */
+INLINE void multiply_columns(row_tile weights, size_t rows, const token_pack packs[2],
+                             size_t offset, bool halves)
+{
+    TILE_LOAD(4, weights.at, weights.stride);
+    LOAD_PACK(6, packs[0]);
+    MULTIPLY(0, 4, 6);
+    if (packs[1].tokens) {
+        LOAD_PACK(7, packs[1]);
+        MULTIPLY(1, 4, 7);
+    }
+    if (rows == SIDE) {
+        TILE_LOAD(5, weights.at + TILE_ROWS * weights.stride, weights.stride);
+        MULTIPLY(2, 5, 6);
+        if (packs[1].tokens) {
+            MULTIPLY(3, 5, 7);
         }
     }
 }
 
-/* Into tile 4. Rows shorter than a tile's are padded with zeros. */
-INLINE void load_weight_tile(row_tile rows, size_t length)
+/* Where rows end within a tile, they are copied and padded with zeros. */
+NO_INLINE row_tile pad_rows(words padded[SIDE], row_tile weights, size_t rows, size_t length)
 {
-    if (length >= TILE_BYTES) {
-        TILE_LOAD(4, rows.at, rows.stride);
-    } else {
-        tile padded = {0};
-        for (size_t i = 0; i < TILE_ROWS; i++)
-            memcpy(&padded.rows[i], rows.at + i * rows.stride, length);
-        TILE_LOAD(4, &padded, TILE_BYTES);
+    for (size_t i = 0; i < rows; i++) {
+        padded[i] = splat(0);
+        memcpy(&padded[i], weights.at + i * weights.stride, length);
     }
+    return (row_tile){(const uint8_t *)padded, TILE_BYTES};
 }
 
-#define MULTIPLY_TOKENS(sums, right)                       \
-    if (tokens > (size_t)(sums)*TILE_ROWS) {               \
-        TILE_LOAD(right, &packed[step][sums], TILE_BYTES); \
-        if (halves)                                        \
-            TILE_DOT_HALVES(sums, 4, right);               \
-        else                                               \
-            TILE_DOT(tdpbf16ps, sums, 4, right);           \
-    }
-
-/* `later` is where these rows' next slice begins. */
-INLINE void multiply_slice(row_tile rows, size_t length, uintptr_t later,
-                           tile (*packed)[TOKEN_TILES], size_t tokens, tile *sums, bool halves)
+/* `sums` has a vector of tokens for each row. */
+static void write_outputs(const product *job, size_t row, size_t first, const tile *sums,
+                          bool halves)
 {
-    TILE_LOAD(0, &sums[0], TILE_BYTES);
-    if (tokens > TILE_ROWS) {
-        TILE_LOAD(1, &sums[1], TILE_BYTES);
-        TILE_LOAD(2, &sums[2], TILE_BYTES);
-    }
-    for (size_t step = 0; step * TILE_BYTES < length; step++) {
-        for (size_t i = 0; i < TILE_ROWS; i++)
-            __builtin_prefetch((const void *)(later + i * rows.stride + step * TILE_BYTES), 0, 2);
-        load_weight_tile((row_tile){rows.at + step * TILE_BYTES, rows.stride},
-                         length - step * TILE_BYTES);
-        MULTIPLY_TOKENS(0, 6)
-        MULTIPLY_TOKENS(1, 7)
-        MULTIPLY_TOKENS(2, 6)
-    }
-    TILE_STORE(0, &sums[0]);
-    if (tokens > TILE_ROWS) {
-        TILE_STORE(1, &sums[1]);
-        TILE_STORE(2, &sums[2]);
-    }
-}
-
-static void store_sums(const product *job, size_t row, const tile *sums, bool halves)
-{
+    const token_pack pack = pack_at(job, first);
     tile by_token;
 
-    for (size_t token = 0; token < job->tokens; token++) {
+    transpose_tile(&by_token, sums);
+    for (size_t t = 0; t < pack.tokens; t++) {
         float scale = 1;
 
-        if (token % TILE_ROWS == 0)
-            transpose_tile(&by_token, &sums[token / TILE_ROWS]);
         if (halves)
-            memcpy(&scale,
-                   (const uint8_t *)job->inputs[token] + 2 * round_up(job->columns, FLOAT_PADDING),
-                   sizeof scale);
-        store_floats(job->output + token * job->output_stride + row,
-                     (floats)by_token.rows[token % TILE_ROWS] * scale);
+            memcpy(&scale, pack.start + padded_bytes(job->columns) * pack.tokens + 4 * t, 4);
+        store_floats(job->output + (first + t) * job->output_stride + row,
+                     (floats)by_token.rows[t] * scale);
     }
+}
+
+/* Rows that will be multiplied later. An integer, as they may lie outside any object. */
+typedef struct {
+    uintptr_t start;
+    size_t count;
+} later_rows;
+
+/* Up to 32 rows by up to 32 tokens. `later` is brought into the second-level cache meanwhile. */
+INLINE void multiply_square(const product *job, size_t row, size_t first, later_rows later,
+                            bool halves)
+{
+    const size_t rows = size_min(SIDE, job->rows - row), stride = job->row_stride;
+    const size_t length = 2 * job->columns, whole = length - length % TILE_BYTES;
+    const uint8_t *weights = job->weights + row * stride;
+    const token_pack packs[2] = {pack_at(job, first), pack_at(job, first + PACK_TOKENS)};
+    words padded[SIDE];
+    tile sums[2][2];
+
+    TILE_ZERO(0);
+    TILE_ZERO(1);
+    TILE_ZERO(2);
+    TILE_ZERO(3);
+    for (size_t offset = 0; offset < whole; offset += TILE_BYTES) {
+        multiply_columns((row_tile){weights + offset, stride}, rows, packs, offset, halves);
+        for (size_t i = 0; i < later.count; i += 4) {
+            UNROLL
+            for (size_t j = i; j < i + 4; j++)
+                __builtin_prefetch((const void *)(later.start + j * stride + offset), 0, 2);
+        }
+    }
+    if (whole < length)
+        multiply_columns(
+            pad_rows(padded, (row_tile){weights + whole, stride}, rows, length - whole), rows,
+            packs, whole, halves);
+    TILE_STORE(0, &sums[0][0]);
+    TILE_STORE(1, &sums[0][1]);
+    TILE_STORE(2, &sums[1][0]);
+    TILE_STORE(3, &sums[1][1]);
+    for (size_t i = 0; i < rows / TILE_ROWS; i++)
+        for (size_t j = 0; j < 2 && packs[j].tokens; j++)
+            write_outputs(job, row + i * TILE_ROWS, first + j * PACK_TOKENS, &sums[i][j], halves);
+}
+
+/* Up to 32 rows from `row` on, or the next product's first. */
+INLINE later_rows rows_from(const product *job, size_t row)
+{
+    const size_t stride = job->row_stride;
+
+    if (row < job->rows)
+        return (later_rows){(uintptr_t)(job->weights + row * stride),
+                            size_min(SIDE, job->rows - row)};
+    return (later_rows){(uintptr_t)job->next,
+                        stride ? size_min(SIDE, job->next_bytes / stride) : 0};
 }
 
 INLINE void tile_product(const product *job, bool halves)
 {
-    const tile_config config = tiles_of_depth(TILE_BYTES);
-    const size_t length = 2 * job->columns, stride = job->row_stride;
-    tile packed[SLICE_STEPS][TOKEN_TILES], sums[BAND_TILES][TOKEN_TILES];
+    /* One token's pack may be the caller's own row, so the registers are no wider than it. */
+    const tile_config config = tiles_of_shape(TILE_BYTES, size_min(job->tokens, PACK_TOKENS));
+    /* The squares of the same rows share the prefetches for the next. */
+    const size_t share = round_up(divide_up(SIDE, divide_up(job->tokens, SIDE)), 4);
     tile_config hosts;
 
     borrow_tiles(&config, &hosts);
-    for (size_t row = 0, tiles; row < job->rows; row += tiles * TILE_ROWS) {
-        const uint8_t *band = job->weights + row * stride;
+    for (size_t row = 0; row < job->rows; row += SIDE) {
+        later_rows later = rows_from(job, row + SIDE);
 
-        tiles = size_min(BAND_TILES, (job->rows - row) / TILE_ROWS);
-        const uint8_t *next_band =
-            row + tiles * TILE_ROWS < job->rows ? band + tiles * TILE_ROWS * stride : job->next;
-        memset(sums, 0, tiles * sizeof sums[0]);
-        for (size_t offset = 0; offset < length; offset += SLICE) {
-            size_t taken = size_min(SLICE, length - offset);
-            uintptr_t later =
-                (uintptr_t)(offset + SLICE < length ? band + offset + SLICE : next_band);
+        for (size_t first = 0; first < job->tokens; first += SIDE) {
+            const size_t taken = size_min(share, later.count);
 
-            pack_tokens(packed, job, offset, divide_up(taken, TILE_BYTES));
-            for (size_t i = 0; i < tiles; i++)
-                multiply_slice((row_tile){band + i * TILE_ROWS * stride + offset, stride}, taken,
-                               later + i * TILE_ROWS * stride, packed, job->tokens, sums[i],
-                               halves);
+            multiply_square(job, row, first, (later_rows){later.start, taken}, halves);
+            later = (later_rows){later.start + taken * job->row_stride, later.count - taken};
         }
-        for (size_t i = 0; i < tiles; i++)
-            store_sums(job, row + i * TILE_ROWS, sums[i], halves);
     }
     return_tiles(&hosts);
 }
@@ -151,8 +224,10 @@ static void f16_product(const product *job)
 
 INSTALLER(amx_floats)
 {
-    table->products[FORMAT_BF16] =
-        (product_kernel){bf16_product, {.kind = INPUT_BF16}, TILE_ROWS, THIS_RUNG, 0};
+    table->products[FORMAT_BF16] = (product_kernel){
+        bf16_product, {.kind = INPUT_BF16, .packed = true}, TILE_ROWS, THIS_RUNG, 0};
     table->products[FORMAT_F16] =
-        (product_kernel){f16_product, {.kind = INPUT_F16}, TILE_ROWS, THIS_RUNG, 0};
+        (product_kernel){f16_product, {.kind = INPUT_F16, .packed = true}, TILE_ROWS, THIS_RUNG, 0};
+    table->pack[INPUT_BF16] = pack_bfloats;
+    table->pack[INPUT_F16] = pack_halves;
 }

@@ -11,7 +11,7 @@
 INLINE double tile_peak(size_t rounds, size_t element_bytes)
 {
     const size_t turns = rounds / 8, depth = TILE_BYTES / element_bytes;
-    const tile_config config = tiles_of_depth(TILE_BYTES);
+    const tile_config config = tiles_of_shape(TILE_BYTES, TILE_BYTES / 4);
     tile_config hosts;
 
     borrow_tiles(&config, &hosts);

@@ -7,14 +7,40 @@
 /* A tile costs the same for 1 token as for 16. Half full is an estimate, not a measurement. */
 enum { TOKENS_WORTH_A_TILE = 8 };
 
+INLINE folding folding_of(format_index index, codec format)
+{
+    switch (index) {
+    case FORMAT_Q2_K: return FOLD_WHOLE;   /* 3 * 15 at most */
+    case FORMAT_Q3_K: return FOLD_NEGATED; /* -4 to 3, times -32 to 31, is -124 to 128 */
+    case FORMAT_Q4_K:
+    case FORMAT_Q5_K: return FOLD_DIGITS;
+    default: return is_large(format) && format.scheme.scale_every ? FOLD_HALVES : FOLD_NOTHING;
+    }
+}
+
+/* Two functions, so that their stacks don't add up. */
+#define DEFINE_PRODUCT(NAME, name, ...)                                                   \
+    NO_INLINE void name##_on_tiles(const product *job)                                    \
+    {                                                                                     \
+        const codec format = CODEC(name, __VA_ARGS__);                                    \
+        multiply_on_tiles(job, format, name##_decode, folding_of(FORMAT_##NAME, format)); \
+    }                                                                                     \
+    static void name##_product(const product *job)                                        \
+    {                                                                                     \
+        name##_on_tiles(job);                                                             \
+        order_outputs(job);                                                               \
+    }
+
 ROW_MAJOR_FORMATS(DEFINE_PRODUCT)
 
 #define INSTALL_TILE_PRODUCT(NAME, ...)                                \
     table->few_tokens[FORMAT_##NAME] = table->products[FORMAT_##NAME]; \
     INSTALL_PRODUCT(NAME, __VA_ARGS__)                                 \
+    table->products[FORMAT_##NAME].layout.packed = true;               \
     table->products[FORMAT_##NAME].fewest_tokens = TOKENS_WORTH_A_TILE;
 
 INSTALLER(amx_quantized)
 {
     ROW_MAJOR_FORMATS(INSTALL_TILE_PRODUCT)
+    table->pack[INPUT_GROUPS] = table->pack[INPUT_BLOCKS] = pack_blocks;
 }
