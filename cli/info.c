@@ -37,21 +37,21 @@ static const char *format_of(const cpumoe_matrix *matrix)
     return matrix ? format_name(matrix->format) : NULL;
 }
 
-static const cpumoe_matrix *gate_of(const cpumoe_layer *layer)
+static const char *gate_format_of(const cpumoe_layer *layer)
 {
-    return layer->interleaved ? layer->up : layer->gate;
+    return layer->interleaved ? format_name(layer->up->format) : format_of(layer->gate);
 }
 
 /* ---- JSON ---- */
 
-static void experts_as_json(const cpumoe_matrix *gate, const cpumoe_matrix *up,
-                            const cpumoe_matrix *down, float clamp)
+static void experts_as_json(const char *gate, const cpumoe_matrix *up, const cpumoe_matrix *down,
+                            float clamp)
 {
     json_number("width", (double)down->columns);
     json_open("formats", '{');
-    json_string("gate", format_of(gate));
-    json_string("up", format_of(up));
-    json_string("down", format_of(down));
+    json_string("gate", gate);
+    json_string("up", format_name(up->format));
+    json_string("down", format_name(down->format));
     json_close('}');
     json_number("clamp", clamp);
     json_bool("biases", up->bias || down->bias);
@@ -66,7 +66,7 @@ static void layer_as_json(const cpumoe_layer *layer)
     json_number("experts", (double)layer->experts);
     json_number("top_k", (double)layer->top_k);
     json_string("activation", activations[layer->activation]);
-    experts_as_json(gate_of(layer), layer->up, layer->down, layer->clamp);
+    experts_as_json(gate_format_of(layer), layer->up, layer->down, layer->clamp);
     json_open("norms", '[');
     for (size_t i = 0; i < COUNT_OF(norms); i++)
         if (has_norm(layer, i))
@@ -74,7 +74,7 @@ static void layer_as_json(const cpumoe_layer *layer)
     json_close(']');
     if (layer->shared_up) {
         json_open("shared", '{');
-        experts_as_json(layer->shared_gate, layer->shared_up, layer->shared_down,
+        experts_as_json(format_of(layer->shared_gate), layer->shared_up, layer->shared_down,
                         layer->shared_clamp);
         json_bool("sigmoid_gate", layer->shared_router != NULL);
         json_close('}');
@@ -167,11 +167,11 @@ static void machine_as_json(const cpumoe_context_info *info)
 typedef char description[1024];
 #define SAY(...) append(text, sizeof(description), __VA_ARGS__)
 
-static void describe_experts(description text, const cpumoe_matrix *gate, const cpumoe_matrix *up,
+static void describe_experts(description text, const char *gate, const cpumoe_matrix *up,
                              const cpumoe_matrix *down, float clamp)
 {
     SAY("width %zu; %s%s, up %s, down %s%s%s", down->columns, gate ? "gate " : "no gate",
-        gate ? format_of(gate) : "", format_of(up), format_of(down),
+        gate ? gate : "", format_name(up->format), format_name(down->format),
         up->bias || down->bias ? "; biases" : "", up->scale || down->scale ? "; scales" : "");
     if (clamp > 0)
         SAY("; clamp %g", clamp);
@@ -186,13 +186,13 @@ static void describe_layer(description text, const cpumoe_layer *layer)
     if (layer->identity_experts)
         SAY("%zu of them identities, ", layer->identity_experts);
     SAY("%s; ", activations[layer->activation]);
-    describe_experts(text, gate_of(layer), layer->up, layer->down, layer->clamp);
+    describe_experts(text, gate_format_of(layer), layer->up, layer->down, layer->clamp);
     for (size_t i = 0; i < COUNT_OF(norms); i++)
         if (has_norm(layer, i))
             SAY("; %s norm", norms[i]);
     if (layer->shared_up) {
         SAY("\n    shared expert%s: ", layer->shared_router ? ", times a sigmoid gate" : "");
-        describe_experts(text, layer->shared_gate, layer->shared_up, layer->shared_down,
+        describe_experts(text, format_of(layer->shared_gate), layer->shared_up, layer->shared_down,
                          layer->shared_clamp);
     }
     if (!layer->router) {

@@ -88,7 +88,8 @@ static void enter(adviser *self, size_t place, subject *what, const engine *cpu)
 /* A slow disk or a crowded machine may have used up the time. */
 static bool begin_trial(adviser *self, const char *name)
 {
-    const bool in_time = monotonic_seconds() < self->deadline;
+    const double shortest_trial = 2.5;
+    const bool in_time = monotonic_seconds() + shortest_trial < self->deadline;
 
     show_progress("timing %s", name);
     if (!in_time)

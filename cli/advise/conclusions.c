@@ -5,8 +5,9 @@
 #include <stdarg.h>
 #include <string.h>
 
-/* A smaller gain isn't worth a change, however steady it is. */
-static const double least_gain = 0.03;
+/* A smaller gain isn't worth a change, however steady it is. Huge pages need more, as they cost a
+ * copy of the model, and two copies differ by several percent through where they lie alone. */
+static const double least_gain = 0.05, least_gain_of_huge_pages = 0.1;
 
 /* A call that reads at this share of the read limit waits mostly for memory. */
 static const double memory_bound_share = 0.7;
@@ -172,19 +173,16 @@ static void blame_the_model(advice *self)
 
 /* ---- What to change ---- */
 
-static double noise_of(figure gain)
-{
-    return fmax(margin_of(gain), least_gain);
-}
-
 static bool helps(const trial *tried, phase which)
 {
-    return tried->gains[which].median - 1 > noise_of(tried->gains[which]);
+    const double least = tried->what == CHANGE_HUGE_PAGES ? least_gain_of_huge_pages : least_gain;
+    return tried->gains[which].median - 1 > fmax(margin_of(tried->gains[which]), least);
 }
 
+/* A loss needs no proof. */
 static bool hurts(const trial *tried, phase which)
 {
-    return 1 - tried->gains[which].median > noise_of(tried->gains[which]);
+    return 1 - tried->gains[which].median > least_gain;
 }
 
 /* Marks the best count's trial as advised, if any helps. */

@@ -89,8 +89,7 @@ static void print_trials(const advice *self)
 
     for (const trial *each = self->trials; each < self->trials + self->trial_count; each++) {
         if (!each->advised) {
-            append(others, sizeof others, "%s%s",
-                   others[0] ? "; " : "No gain beyond the noise: ", each->name);
+            append(others, sizeof others, "%s%s", others[0] ? "; " : "No clear gain: ", each->name);
             continue;
         }
         if (!advised)

@@ -46,13 +46,13 @@ static bool find_snapshot(const char *name, char snapshot[LONGEST_PATH])
     size_t i = 0;
     mapping hash;
 
-    while (i < COUNT_OF(caches) && !(getenv(caches[i][0]) && *getenv(caches[i][0])))
+    while (i < COUNT_OF(caches) && !environment(caches[i][0]))
         i++;
     if (i == COUNT_OF(caches))
         return false;
     snprintf(within, sizeof within, "%s/models--%.*s--%.*s", caches[i][1], owner, name, rest,
              name + owner + 1);
-    if (!join(model, getenv(caches[i][0]), within) || !join(snapshot, model, "refs/main") ||
+    if (!join(model, environment(caches[i][0]), within) || !join(snapshot, model, "refs/main") ||
         cm_map_file(snapshot, &hash, NULL) != CPUMOE_OK || !hash.size)
         return false;
     snprintf(within, sizeof within, "snapshots/%.*s", hash.size < 40 ? (int)hash.size : 40,

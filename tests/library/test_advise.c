@@ -106,7 +106,7 @@ static advice *plain_findings(void)
                      .cpus = 8,
                      .memory = 20e9,
                      .on.memory = 19e9,
-                     .sum = {10e9, 9e9, {0.6e9, 0.3e9, 0.1e9}, 4e9},
+                     .sum = {10e9, 9e9, {0.6e9, 0.3e9, 0.1e9}, .token_operations = 4e9},
                      .turn_count = 3};
     for (size_t i = 0; i < found.turn_count; i++)
         found.turns[i] =
@@ -180,9 +180,10 @@ static void only_a_gain_beyond_the_noise_is_advised(void **state)
         {{CHANGE_THREADS, .threads = 6, .gains = {{1.3, 0.05}, {0.7, 0.01}}}, true},
         {{CHANGE_THREADS, .threads = 16, .gains = {{0.8, 0.05}, {1.1, 0.01}}}, true},
         {{CHANGE_QUANTIZATION, .gains = {{1.2, 0.2}, {1.1, 0.1}}}, false},
-        {{CHANGE_QUANTIZATION, .gains = {{1.02, 0.001}, {1.02, 0}}}, false},
-        {{CHANGE_QUANTIZATION, .gains = {{0.8, 0.01}, {1.5, 0.01}}}, false},
-        {{CHANGE_HUGE_PAGES, .gains = {{1.1, 0.02}, {1, 0.02}}}, true},
+        {{CHANGE_QUANTIZATION, .gains = {{1.04, 0.001}, {1.04, 0}}}, false},
+        {{CHANGE_QUANTIZATION, .gains = {{0.9, 0.2}, {1.5, 0.01}}}, false},
+        {{CHANGE_HUGE_PAGES, .gains = {{1.07, 0.02}, {1.07, 0.02}}}, false},
+        {{CHANGE_HUGE_PAGES, .gains = {{1.15, 0.02}, {1, 0.02}}}, true},
         {{CHANGE_NUMA, .gains = {{1, 0.02}, {1.2, 0.02}}}, true},
     };
     advice *found = plain_findings();
