@@ -115,8 +115,16 @@ lint:
 
 # ---- Comparisons: see docs/performance.md ----
 
-bench-peers: all
-	$(call build,build,,cpumoe-peers)
+BENCHMARKS = cpumoe-against cpumoe-formats cpumoe-kernels cpumoe-many-cores cpumoe-peers
+benchmarks: all
+	$(call build,build,,$(BENCHMARKS))
+
+bench-peers: benchmarks
+
+bench-cores: benchmarks
+	build/cpumoe-many-cores cut
+	for preset in qwen3-30b-a3b gpt-oss-20b qwen3-235b-a22b; do \
+		build/cpumoe-many-cores simulate --preset $$preset || exit; done
 
 bench-formats: all
 	$(call build,build,,cpumoe-formats)
