@@ -15,7 +15,7 @@ endef
 .NOTPARALLEL:
 .PHONY: all static windows demo install clean lint test test-all test-sanitizers test-rungs fuzz \
 	test-system test-torch test-makers test-hosts test-all-hosts small-models abi-baseline \
-	bench-peers bench-formats bench-host bench-linear bench-torch
+	benchmarks bench-peers bench-cores bench-formats bench-host bench-linear bench-torch
 
 all:
 	@tools/setup.sh build
@@ -53,7 +53,7 @@ small-models:
 	@tools/setup.sh test
 	@$(PYTHON) tests/small_models.py build/models
 
-test: all small-models
+test: benchmarks small-models
 	$(call build,build,-DCPUMOE_TESTS=ON,all)
 	ctest --test-dir build --output-on-failure -j $(JOBS) -LE sanitizers
 	$(PYTEST) tests/tool tests/python
