@@ -33,10 +33,12 @@ static void add_router(checker *self, synthetic_layer *made, size_t variant)
     static const cpumoe_format formats[] = {CPUMOE_F32, CPUMOE_F16,   CPUMOE_BF16,   CPUMOE_Q8_0,
                                             CPUMOE_FP8, CPUMOE_MXFP8, CPUMOE_F8_E4M3};
     cpumoe_layer *layer = &made->layer;
+    /* Drawn apart, as compilers evaluate arguments in different orders. */
+    const bool affine = coin(self);
+    const cpumoe_matrix layout =
+        random_layout(self, formats[variant % COUNT_OF(formats)], EXPERTS, HIDDEN);
 
-    layer->router = add_matrix_like(
-        made, &self->random,
-        random_layout(self, formats[variant % COUNT_OF(formats)], EXPERTS, HIDDEN), 1, coin(self));
+    layer->router = add_matrix_like(made, &self->random, layout, 1, affine);
     layer->scoring = (cpumoe_scoring)random_below(&self->random, CPUMOE_SPARSEMIXER + 1);
     layer->logit_cap = coin(self) ? 1.5F : 0;
     layer->top_k = TOP_K;
