@@ -35,6 +35,7 @@ tidy_runs() {
     unit probes scalar scalar -O2
     unit probes ssse3 ssse3 -mssse3
     unit probes neon neon "$arm"
+    unit i8mm_quantized i8mm i8mm "$arm -march=armv8.2-a+dotprod+i8mm"
     echo "tests/rungs/rom/kernel.c -- -ffreestanding"
     for file in $(sources '*windows.c'); do
         echo "$file -- $common --target=x86_64-w64-mingw32 -isystem /usr/share/mingw-w64/include -D_WIN32_WINNT=0x0a00"

@@ -61,6 +61,12 @@ def test_every_compiled_rung_is_in_that_list():
     assert set(compiled) == set(EMULATORS) | {"amx"}
 
 
+def test_i8mm_has_kernels_of_its_own_and_leaves_few_tokens_to_dotprod():
+    words = [ARM["gcc"] / "cpumoe-static", "check", "--quick", "--seed", 1, "--isa", "chosen"]
+    log = succeed(*EMULATORS["i8mm"], *words, env={"CPUMOE_LOG": "debug"}).stderr
+    assert "Q4_0 kernel i8mm" in log and "take kernel dotprod" in log
+
+
 def test_the_scalar_rung_runs_on_arm_too():
     assert check(EMULATORS["dotprod"], ARM["gcc"], "scalar").startswith("scalar: ok")
 
