@@ -56,6 +56,11 @@ def test_the_rung_is_chosen_and_has_the_references_bytes(rung, builds, emulator,
     assert check(emulator, builds[compiler]).startswith(f"{rung}: ok")
 
 
+@pytest.mark.parametrize("model", ["skylake-x", "zen4", "sapphirerapids"])
+def test_the_walk_over_adjacent_rows_has_the_same_bytes(model):
+    assert ": ok" in check(bochs(model, "-e", "CPUMOE_WALK=adjacent", "-e", "CPUMOE_AMX=1"), BUILD)
+
+
 def test_every_compiled_rung_is_in_that_list():
     compiled = info([])[0]["compiled"] + info(EMULATORS["neon"], folder=ARM["gcc"])[0]["compiled"]
     assert set(compiled) == set(EMULATORS) | {"amx"}
