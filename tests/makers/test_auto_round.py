@@ -11,7 +11,7 @@ EIGHT_BIT_DOWNS = {"down_proj": {"bits": 8, "group_size": 64}}
     ("layout", "settings", "formats"),
     [
         ("auto_round", {"scheme": "W4A16"}, "GPTQ"),
-        ("auto_round", {"scheme": "W8A16", "sym": False}, "GPTQ8"),
+        ("auto_round:gptqmodel", {"scheme": "W4A16", "sym": False}, "GPTQ"),
         ("auto_round", {"scheme": "W4A16", "layer_config": EIGHT_BIT_DOWNS}, "GPTQ GPTQ8"),
         ("auto_gptq", {"scheme": "W8A16"}, "GPTQ8"),
         ("auto_awq", {"scheme": "W4A16", "sym": False}, "AWQ"),
