@@ -25,7 +25,7 @@
 extern "C" {
 #endif
 
-#define CPUMOE_VERSION "0.1.0"
+#define CPUMOE_VERSION "0.2.0"
 
 #if !defined(CPUMOE_BUILDING_SHARED)
 #define CPUMOE_API
