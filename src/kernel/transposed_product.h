@@ -51,7 +51,13 @@ INLINE tile_pair pair_at(codec format, const product *job, size_t tile, size_t c
 /* ---- Prefetching ---- */
 
 /* For a few tokens, the columns by which it runs ahead. */
-enum { WALK_LEAD = 64, WALK_STREAMS = 2 };
+enum { WALK_LEAD = 64 };
+
+/* Two for nibbles and four for bytes, so that a stream gets as many lines at a time in both. */
+INLINE size_t walk_streams(codec format)
+{
+    return format.block_bytes / 8;
+}
 
 /* It walks some later columns along their stored rows, in a few streams that share those rows. */
 typedef struct {
@@ -82,8 +88,8 @@ INLINE row_walk start_walk(codec format, const product *job, size_t column, size
                      job->rows * format.scheme.zero_bits / 8);
     }
     return (row_walk){.row = (uintptr_t)(last ? job->next : group_address(format, job, next)),
-                      .between_streams =
-                          columns / GROUP * stored_rows(format) / WALK_STREAMS * job->row_stride,
+                      .between_streams = columns / GROUP * stored_rows(format) /
+                                         walk_streams(format) * job->row_stride,
                       .width = job->rows * format.block_bytes / stored_rows(format),
                       .stride = job->row_stride};
 }
@@ -91,10 +97,10 @@ INLINE row_walk start_walk(codec format, const product *job, size_t column, size
 /* Asks for as many bytes as a group of a pair has. */
 INLINE void walk_on(codec format, row_walk *walk)
 {
-    const size_t length = 2 * LANES * format.block_bytes / WALK_STREAMS;
+    const size_t length = 2 * LANES * format.block_bytes / walk_streams(format);
 
     UNROLL
-    for (size_t stream = 0; stream < WALK_STREAMS; stream++) {
+    for (size_t stream = 0; stream < walk_streams(format); stream++) {
         UNROLL
         for (size_t offset = 0; offset < length; offset += CACHE_LINE)
             __builtin_prefetch(
@@ -104,7 +110,7 @@ INLINE void walk_on(codec format, row_walk *walk)
     if (walk->offset >= walk->width) {
         /* A slab seldom begins with a cache line, so its rows end in one more. */
         UNROLL
-        for (size_t stream = 0; stream < WALK_STREAMS; stream++)
+        for (size_t stream = 0; stream < walk_streams(format); stream++)
             __builtin_prefetch(
                 (const void *)(walk->row + stream * walk->between_streams + walk->width - 1));
         walk->offset = 0;
