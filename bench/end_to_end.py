@@ -8,6 +8,7 @@ import json
 import os
 import statistics
 import subprocess
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -76,7 +77,10 @@ def main() -> None:
     print("| Model | Mode | Prompt, tokens/s | Our gain | Generation | Our gain | Peak MB |")
     print("|---|---|---|---|---|---|---|")
     for name in options.formats:
-        model = qwen3_shaped(name, options.layers).write(options.build / "qwen3-shaped.gguf")
+        # Another process writes it, as a child's peak memory starts at its parent's.
+        with ProcessPoolExecutor(1) as writer:
+            path = options.build / "qwen3-shaped.gguf"
+            model = writer.submit(qwen3_shaped(name, options.layers).write, path).result()
         try:
             compare(name, model, options)
         finally:
