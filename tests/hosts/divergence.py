@@ -38,6 +38,9 @@ if __name__ == "__main__":
     cpumoe.attach_to_llama_cpp()
     models |= {f"{name} cpumoe": load(name) for name in names}
 
+    # This ends the plug-in's report, which would go on to count the host's models too.
+    models[f"{names[-1]} cpumoe"].eval([0])
+
     text = " ".join(" ".join(topics.values()).split()[: LENGTH * chunks])
     found = {name: [] for name in models}
     for chunk in np.reshape(exact.tokenize(text.encode())[: LENGTH * chunks], (chunks, LENGTH)):

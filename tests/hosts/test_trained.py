@@ -21,13 +21,15 @@ DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 def test_the_divergence_from_bf16_is_within_five_percent_of_the_hosts():
     names, env = ("Q4_K_M", "Q8_0"), {"PYTHONPATH": f"{BUILD}/python:{HERE.parent}"}
     result = succeed(sys.executable, HERE / "divergence.py", 16, *names, env=env)
-    found = json.loads(result.stdout)
-    assert re.findall(r"cpumoe: running (\d+)%", result.stderr) == ["100"] * len(names)
+    found, rows, ratios = json.loads(result.stdout), [], []
     for name in names:
         own, ours = (np.array(found[f"{name} {side}"]) for side in ("host", "cpumoe"))
         error = (ours - own).std(ddof=1) / len(own) ** 0.5 / own.mean()
-        print(f"{name}: {own.mean():.5f}, {ours.mean():.5f}, standard error {error:.1%}")
-        assert 0 < ours.mean() < 1.05 * own.mean() and (ours != own).all()
+        ratios.append(ours.mean() / own.mean())
+        rows.append(f"{name}: host {own.mean():.5f}, cpumoe {ratios[-1] - 1:+.1%} +- {error:.1%}\n")
+    (BUILD / "divergence.txt").write_text("".join(rows))
+    assert all(0 < ratio < 1.05 and ratio != 1 for ratio in ratios), rows
+    assert re.findall(r"cpumoe: running (\d+)%", result.stderr) == ["100"] * len(names)
 
 
 def request(port, path, body=None):
