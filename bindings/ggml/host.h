@@ -104,13 +104,12 @@ extern host_interface host;
 cpumoe_status meet_host(const void *caller, cpumoe_error *error);
 
 /* The operations that we tell apart, under ggml's names. */
-#define OPERATIONS(X)                                                                          \
-    X(NONE)                                                                                    \
-    X(VIEW)                                                                                    \
-    X(RESHAPE)                                                                                 \
-    X(PERMUTE) X(TRANSPOSE) X(MUL_MAT) X(MUL_MAT_ID) X(ADD) X(ADD_ID) X(MUL) X(DIV) X(SQR)     \
-        X(SCALE) X(CLAMP) X(CONT) X(REPEAT) X(GET_ROWS) X(RMS_NORM) X(POOL_1D) X(UNARY) X(GLU) \
-            X(CUSTOM)
+/* clang-format off */
+#define OPERATIONS(X) \
+    X(NONE) X(VIEW) X(RESHAPE) X(PERMUTE) X(TRANSPOSE) X(MUL_MAT) X(MUL_MAT_ID) X(ADD) \
+    X(ADD_ID) X(MUL) X(DIV) X(SQR) X(SCALE) X(CLAMP) X(CONT) X(REPEAT) X(GET_ROWS) X(RMS_NORM) \
+    X(POOL_1D) X(UNARY) X(GLU) X(CUSTOM)
+/* clang-format on */
 
 typedef enum {
 #define X(name) OP_##name,
