@@ -140,10 +140,10 @@ static double time_rows(const setup *with, bool from_memory)
     return (monotonic_seconds() - start) / (double)(calls * count);
 }
 
-static void check_bytes(const setup *setups)
+static void check_bytes(const setup *setups, size_t tokens)
 {
     static float first[MOST_TOKENS * 64];
-    const size_t bytes = setups->tokens.count * 64 * sizeof(float);
+    const size_t bytes = tokens * 64 * sizeof(float);
 
     for (size_t i = 0; i < run.count && setups->bound.kernel->layout.kind >= INPUT_GROUPS; i++) {
         const slab rows = slab_at(&setups[i], 0, 64);
@@ -179,7 +179,7 @@ static void time_tokens(const char *item, void *unused)
     (void)unused;
     for (size_t i = 0; i < run.count; i++)
         setups[i] = set_up(&run.rivals[i], tokens);
-    check_bytes(setups);
+    check_bytes(setups, tokens);
     for (size_t round = 0; round < run.rounds; round++) {
         for (size_t n = 0; n < places * run.count; n++)
             cycles[n / run.count][n % run.count][round] =

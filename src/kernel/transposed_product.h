@@ -128,6 +128,7 @@ INLINE size_t few_tokens_of(scheme format)
 
 INLINE const input_block *input_at(const product *job, size_t token, size_t column)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): a product has a token */
     return (const input_block *)job->inputs[token] + column / BLOCK;
 }
 

@@ -114,7 +114,8 @@ def test_pip_installs_the_package_the_command_and_the_plugin(tmp_path):
     for words in ["init"], ["add", "."], [*identity, "commit", "-m", "Test"]:
         succeed("git", *words, cwd=source)
     succeed(sys.executable, "-m", "venv", programs.parent)
-    succeed(programs / "pip", "wheel", "--no-deps", f"git+file://{source}", cwd=tmp_path)
+    quickly = "--config-settings=cmake.define.CPUMOE_NATIVE=ON"  # other tests build every rung
+    succeed(programs / "pip", "wheel", "--no-deps", quickly, f"git+file://{source}", cwd=tmp_path)
     succeed("rm", "-r", source)
     succeed(programs / "pip", "install", next(tmp_path.glob("cpumoe-*-py3-none-linux*.whl")))
 
