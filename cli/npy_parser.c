@@ -138,7 +138,7 @@ static npy_item load_item(const npy_header *header, const uint8_t *stored)
     const size_t size = header->item_bytes;
     npy_item item = {{0}};
 
-    for (size_t i = 0; i < size; i++)
+    for (size_t i = 0; i < size && i < sizeof item.bytes; i++)
         item.bytes[i] = stored[header->big_endian ? size - 1 - i : i];
     if (header->kind == 'i' && item.bytes[size - 1] & 0x80)
         memset(item.bytes + size, 0xff, 8 - size);

@@ -19,9 +19,8 @@ DEBUG = {"CPUMOE_LOG": "debug"}
 OLDEST, NEWEST, LOADS_BACKENDS = CACHE / "llama.cpp", CACHE / "hosts/1.0", CACHE / "hosts/0.25"
 SCRATCH = tempfile.TemporaryDirectory()
 
-only_with_all_hosts = pytest.mark.skipif(
-    not os.environ.get("ALL_HOSTS"), reason="`make test-all-hosts` runs it"
-)
+ALL_HOSTS = bool(os.environ.get("ALL_HOSTS"))
+only_with_all_hosts = pytest.mark.skipif(not ALL_HOSTS, reason="`make test-all-hosts` runs it")
 each_host = pytest.mark.parametrize(
     "host",
     [

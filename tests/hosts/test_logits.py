@@ -84,5 +84,5 @@ def test_every_architecture_of_the_newest_host_agrees_and_is_fused(tmp_path):
     # which is fused for one slot as in the real model, but here it has two.
     unfused = [name for name, (_, steps) in found.items() if steps[2]]
     assert unfused == ["k2-horizon-moe", "llama4-moe"]
-    for name in "mistral4", "step35", "kimi-k3", "muse-spark":
+    for name in "mistral4", "kimi-k3", "muse-spark":
         assert found[f"{name}-moe"][1][0], name

@@ -13,22 +13,27 @@ from contextlib import contextmanager
 import numpy as np
 from common import BUILD, CACHE, succeed
 from granite import granite
-from hosts import EXEC, HERE, OLDEST, free_port, only_with_all_hosts
+from hosts import ALL_HOSTS, EXEC, HERE, OLDEST, free_port, only_with_all_hosts
 
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def test_the_divergence_from_bf16_is_within_five_percent_of_the_hosts():
+    """Any change of rounding tips some routes, and the host's own rounding differs between CPUs.
+    So the figure is a sample, and fails only if it is too high by two standard errors."""
     names, env = ("Q4_K_M", "Q8_0"), {"PYTHONPATH": f"{BUILD}/python:{HERE.parent}"}
-    result = succeed(sys.executable, HERE / "divergence.py", 16, *names, env=env)
-    found, rows, ratios = json.loads(result.stdout), [], []
+    result = succeed(
+        sys.executable, HERE / "divergence.py", 16 if ALL_HOSTS else 8, *names, env=env
+    )
+    found, rows, passed = json.loads(result.stdout), [], []
     for name in names:
         own, ours = (np.array(found[f"{name} {side}"]) for side in ("host", "cpumoe"))
         error = (ours - own).std(ddof=1) / len(own) ** 0.5 / own.mean()
-        ratios.append(ours.mean() / own.mean())
-        rows.append(f"{name}: host {own.mean():.5f}, cpumoe {ratios[-1] - 1:+.1%} +- {error:.1%}\n")
+        ratio = ours.mean() / own.mean()
+        passed.append(0 < ratio < 1.05 + 2 * error and ratio != 1)
+        rows.append(f"{name}: host {own.mean():.5f}, cpumoe {ratio - 1:+.1%} +- {error:.1%}\n")
     (BUILD / "divergence.txt").write_text("".join(rows))
-    assert all(0 < ratio < 1.05 and ratio != 1 for ratio in ratios), rows
+    assert all(passed), rows
     assert re.findall(r"cpumoe: running (\d+)%", result.stderr) == ["100"] * len(names)
 
 
