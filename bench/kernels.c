@@ -174,7 +174,7 @@ static void time_tokens(const char *item, void *unused)
                  places = 2 - run.cache_only;
     const double lines_in_a_row =
         (double)matrix_bytes(run.weights) / run.weights->rows / CACHE_LINE;
-    setup setups[MOST_CONTENDERS];
+    static setup setups[MOST_CONTENDERS];
 
     (void)unused;
     for (size_t i = 0; i < run.count; i++)

@@ -100,7 +100,7 @@ static void multiply_last_rows(const product_kernel *kernel, slab rows, slab nex
     const size_t taken = overlap ? rows.count : 1, skipped = overlap ? rows.first - start : 0;
 
     /* Up to 24 KiB for AWQ, and 8 for the kernels whose own stack is large. */
-    float *const tile = __builtin_alloca(job.tokens * lanes * sizeof(float));
+    float *const tile = __builtin_alloca(size_max(job.tokens * lanes, 1) * sizeof(float));
 
     job.output = tile;
     job.output_stride = lanes;

@@ -196,7 +196,7 @@ static cpumoe_status read_sides(const module *in, stored_matrix *stored, cpumoe_
     is->columns =
         size_multiply(across ? lines : length,
                       cm_type_bytes(codes->type) * format->block_weights / format->block_bytes);
-    if (is->format == CPUMOE_AWQ) {
+    if (stored->scales && is->format == CPUMOE_AWQ) {
         is->rows = stored->scales->shape[0];
         is->columns = lines;
     }
@@ -377,7 +377,7 @@ cpumoe_status cm_read_module(module *in, cpumoe_error *error)
 
     TRY(find_format(in, &stored, error));
     TRY(read_sides(in, &stored, error));
-    if (has_float_scales(stored.whole.format))
+    if (stored.scales && has_float_scales(stored.whole.format))
         TRY(read_groups(in, &stored, error));
     TRY(take_part(in, &stored, error));
     TRY(read_plane(in, &stored, CODES, stored.codes, error));

@@ -97,7 +97,7 @@ cpumoe_status cm_pack_zeros(module *in, const uint8_t *zeros, size_t row_stride,
     for (size_t row = 0; row < is->rows; row++)
         for (size_t group = 0; group * is->group_columns < is->columns; group++)
             set_zero(is, to, row, group,
-                     zeros[row * row_stride + group] + (1U << (zero_bits(is->format) - 1)));
+                     zeros[row * row_stride + group] + (1U << zero_bits(is->format)) / 2);
     return CPUMOE_OK;
 }
 
