@@ -33,8 +33,7 @@ cpumoe_status cm_place_experts(cpumoe_model *model, const topology *machine, cpu
 
     if (larger_than_memory)
         cm_log(&model->log, CPUMOE_LOG_INFO,
-               "the model is larger than the memory that it may use, so routed experts are read "
-               "ahead");
+               "the model is larger than memory, so routed experts are read ahead");
     for (size_t i = 0; i < model->info.layers; i++) {
         cpumoe_layer *layer = &model->layers[i].layer;
         const cpumoe_matrix *matrices[] = {layer->gate, layer->up, layer->down};
