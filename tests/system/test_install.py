@@ -69,7 +69,7 @@ def test_the_man_page_has_every_option(prefix):
         prefix / "share/man/man1/cpumoe.1",
         env={"MANWIDTH": "999", "LC_ALL": "C"},
     )
-    commands = re.findall(r"^  ([a-z]+) ", tool("--help").stdout, flags=re.M)
+    commands = re.findall(r"^  ([a-z]+)  ", tool("--help").stdout, flags=re.M)
     helps = tool("--help").stdout + "".join(tool(name, "--help").stdout for name in commands)
     assert not page.stderr
     assert set(re.findall(r"--[a-z-]+", page.stdout)) == set(re.findall(r"--[a-z-]+", helps))
