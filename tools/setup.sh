@@ -138,7 +138,7 @@ for need; do
         make_once llama.cpp conda_with llama.cpp=9222
         # The wheel is compiled for this CPU, so a cache that moves to another must not be reused.
         cpu=$(grep -m1 -E '^(flags|Features)' /proc/cpuinfo | cksum | cut -d' ' -f1)
-        CMAKE_ARGS=-DLLAVA_BUILD=OFF make_once "llama-cpp-python-$cpu" python_with \
+        make_once "llama-cpp-python-$cpu" python_with \
             --no-cache-dir "llama-cpp-python==$host_version" huggingface_hub==2.8.0 "${testing[@]}"
         ln -sfn "llama-cpp-python-$cpu" "$cache/llama-cpp-python"
         make_once hosts/1.0 host_from "$host_version" programs "$cache/llama-cpp-python"
