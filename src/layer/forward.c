@@ -173,7 +173,6 @@ static void lay_out(void *argument, carver *from)
 
     bounds.routes = routes;
     bounds.experts = call->layer.held_experts + 1;
-    bounds.least_cut = MOST_TOKENS;
     const bool orders = self->ordered_inputs.form_count, packs = needs_packing(self, routes);
     bounds.jobs_for_a_block = 3 + orders + packs;
     bounds.passes = 4 + (orders || packs);

@@ -22,8 +22,7 @@ size_t cm_wave_routes(const call_plan *plan, size_t passes)
 void cm_carve_plan(call_plan *plan, carver *from, plan_bounds bounds)
 {
     /* Blocks and waves are more than half full, but for an expert's last block, and a few waves. */
-    const size_t blocks =
-        size_min(bounds.routes, bounds.experts + 2 * bounds.routes / bounds.least_cut);
+    const size_t blocks = size_min(bounds.routes, bounds.experts + 2 * bounds.routes / MOST_TOKENS);
     const size_t waves =
         size_min(blocks + 1, 2 * bounds.routes / cm_wave_routes(plan, bounds.passes) + 2);
     const size_t jobs = blocks * bounds.jobs_for_a_block + waves + bounds.other_jobs;

@@ -54,7 +54,6 @@ typedef struct {
 /* Upper bounds, from which a plan's memory follows. */
 typedef struct {
     size_t routes, experts;
-    size_t least_cut; /* no `most` given to cm_cut_block is smaller */
     size_t jobs_for_a_block, passes;
     size_t other_jobs, other_stages;
 } plan_bounds;

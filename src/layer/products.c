@@ -54,7 +54,6 @@ static void lay_out(void *argument, carver *from)
     cm_carve_plan(&self->plan, from,
                   (plan_bounds){.routes = routes,
                                 .experts = size_max(call->experts, 1),
-                                .least_cut = MOST_TOKENS,
                                 .jobs_for_a_block = 1 + call->count,
                                 .passes = 2});
 }
