@@ -11,7 +11,7 @@
 enum {
     LINES_TO_START = 5, /* the announcement, the share, and the schedule's first fields */
     LINES_TO_JOIN = 2,
-    LINES_FOR_A_NEW_JOB = 2, /* the job and its block; then the counters that it needs */
+    LINES_FOR_A_NEW_JOB = 2, /* the job and its bundle; then the counters that it needs */
     LINES_IN_FLIGHT = 8      /* independent reads, as of other seats' cursors, overlap */
 };
 
@@ -33,7 +33,7 @@ typedef struct {
 
 typedef struct {
     simulation *results;
-    schedule *plan;
+    job_schedule *schedule;
     double now, line;
     size_t count;
     core cores[MOST_MODELLED_CORES];
@@ -64,7 +64,7 @@ static double typical_time(uint64_t kind, double measured)
 
 static uint64_t kind_of(const job *of, size_t count)
 {
-    return (uintptr_t)of->is.type ^ (of->is.item_cost * MOST_ROWS + count) << 12;
+    return (uintptr_t)of->spec.type ^ (of->spec.item_cost * MOST_ROWS + count) << 12;
 }
 
 static double take_turn(const world *state, double *free_from)
@@ -76,23 +76,24 @@ static double take_turn(const world *state, double *free_from)
 /* Only the jobs that multiply have weights to prefetch. */
 static double weight_bytes(task work)
 {
-    if (!work.of->is.type->prefetch)
+    if (!work.job->spec.type->prefetch)
         return 0;
 
-    const multiplication *how = work.of->is.subject;
+    const multiplication *how = work.job->spec.subject;
     const matrix *weights = how->weights;
     return (double)(work.count * row_bytes(weights->format, weights->is.columns) *
                     (how->gate ? 2 : 1));
 }
 
-static size_t runs_inspected(const schedule *plan, const worker *before, const worker *after)
+static size_t segments_inspected(const job_schedule *schedule, const worker *before,
+                                 const worker *after)
 {
     const size_t nearby = after->own_stage == before->own_stage ? 0 : LINES_IN_FLIGHT;
 
     if (after->helped_stage == before->helped_stage)
-        return nearby + after->runs_inspected - before->runs_inspected;
+        return nearby + after->segments_inspected - before->segments_inspected;
     /* A seat's cursors share a line, so no more lines are read than there are seats. */
-    return plan->nodes * plan->seats;
+    return schedule->nodes * schedule->seats;
 }
 
 /* As in cm_work, a core that must wait first asks for the weights that it will take next. */
@@ -100,15 +101,15 @@ static void prefetch_or_wait(const world *state, core *at)
 {
     const task coming = at->self.coming.work;
 
-    if (at->prefetched > 0 || !coming.of || !coming.of->is.type->prefetch) {
+    if (at->prefetched > 0 || !coming.job || !coming.job->spec.type->prefetch) {
         at->delay += state->line;
         return;
     }
 
     const double start = monotonic_seconds();
-    coming.of->is.type->prefetch(coming);
-    at->left =
-        typical_time(~kind_of(coming.of, coming.count), monotonic_seconds() - start) * at->slowness;
+    coming.job->spec.type->prefetch(coming);
+    at->left = typical_time(~kind_of(coming.job, coming.count), monotonic_seconds() - start) *
+               at->slowness;
     at->prefetched = fmin(weight_bytes(coming), PREFETCHED_BYTES);
     at->wanted_bandwidth = at->prefetched / at->left;
     at->doing = PREFETCHING;
@@ -117,11 +118,11 @@ static void prefetch_or_wait(const world *state, core *at)
 static void claim_and_run(world *state, core *at)
 {
     const worker before = at->self;
-    const job *last_job = at->current.work.of;
+    const job *last_job = at->current.work.job;
     const double start = monotonic_seconds();
-    const claim_result result = cm_claim_task(state->plan, &at->self, &at->current);
+    const claim_result result = cm_claim_task(state->schedule, &at->self, &at->current);
     const double claimed = monotonic_seconds();
-    const size_t inspected = runs_inspected(state->plan, &before, &at->self);
+    const size_t inspected = segments_inspected(state->schedule, &before, &at->self);
 
     at->delay = typical_time(result + 4 * inspected, claimed - start) * at->slowness +
                 state->line * (double)inspected / LINES_IN_FLIGHT;
@@ -133,17 +134,17 @@ static void claim_and_run(world *state, core *at)
         return;
 
     const task work = at->current.work;
-    const bool is_prefetched = work.of == before.coming.work.of &&
+    const bool is_prefetched = work.job == before.coming.work.job &&
                                work.first == before.coming.work.first &&
                                work.count == before.coming.work.count;
     const double began = monotonic_seconds();
-    work.of->is.type->run(work, at->self.next, &at->self);
+    work.job->spec.type->run(work, at->self.next, &at->self);
     at->left =
-        typical_time(kind_of(work.of, work.count), monotonic_seconds() - began) * at->slowness;
+        typical_time(kind_of(work.job, work.count), monotonic_seconds() - began) * at->slowness;
     at->wanted_bandwidth = (weight_bytes(work) - (is_prefetched ? at->prefetched : 0)) / at->left;
     at->prefetched = 0;
     at->delay += take_turn(state, &state->seat_free[at->current.seat]) +
-                 (work.of == last_job ? 0 : LINES_FOR_A_NEW_JOB * state->line);
+                 (work.job == last_job ? 0 : LINES_FOR_A_NEW_JOB * state->line);
     at->doing = RUNNING;
     state->results->tasks++;
 }
@@ -151,38 +152,38 @@ static void claim_and_run(world *state, core *at)
 /* A job's `finish` runs at once, but the others must not see its effects until its time is up. */
 static void count_task(world *state, core *at)
 {
-    job *of = at->current.work.of;
-    const bool finishes = of->is.type->finish && of->left == at->current.work.count + 1;
-    const size_t published = state->plan->published;
+    job *of = at->current.work.job;
+    const bool finishes = of->spec.type->finish && of->left == at->current.work.count + 1;
+    const size_t published = state->schedule->published;
     const double start = monotonic_seconds();
 
-    cm_end_task(state->plan, &at->self, &at->current);
+    cm_end_task(state->schedule, &at->self, &at->current);
     at->doing = finishes ? FINISHING : CLAIMING;
     if (finishes) {
         at->left = typical_time(kind_of(of, 0), monotonic_seconds() - start) * at->slowness;
         at->wanted_bandwidth = 0;
-        at->published = state->plan->published;
-        state->plan->published = published;
+        at->published = state->schedule->published;
+        state->schedule->published = published;
         of->left = 1;
     }
 }
 
 static void take_next_step(world *state, core *at)
 {
-    job *of = at->current.work.of;
+    job *of = at->current.work.job;
 
     switch (at->doing) {
     case CLAIMING: claim_and_run(state, at); break;
     case PREFETCHING: at->doing = CLAIMING; break;
     case RUNNING:
-        if (!state->plan->stages[at->current.stage].last)
+        if (!state->schedule->stages[at->current.stage].last)
             at->delay =
-                take_turn(state, &state->counter_free[(of - state->plan->jobs) % MOST_JOBS]);
+                take_turn(state, &state->counter_free[(of - state->schedule->jobs) % MOST_JOBS]);
         at->doing = COUNTING;
         break;
     case COUNTING: count_task(state, at); break;
     default:
-        state->plan->published = size_max(state->plan->published, at->published);
+        state->schedule->published = size_max(state->schedule->published, at->published);
         of->left = 0;
         at->doing = CLAIMING;
     }
@@ -234,31 +235,31 @@ static bool take_due_steps(world *state)
     return any_left;
 }
 
-void time_planning(void *user, schedule *plan, size_t workers)
+void time_planning(void *user, job_schedule *schedule, size_t workers)
 {
     simulation *results = user;
 
-    (void)plan, (void)workers;
+    (void)schedule, (void)workers;
     results->planning_seconds = monotonic_seconds() - results->call_began;
 }
 
-void simulate_schedule(void *user, schedule *plan, size_t workers)
+void simulate_schedule(void *user, job_schedule *schedule, size_t workers)
 {
     static world state;
     simulation *results = user;
     const modelled_machine *machine = &results->machine;
     const double planning = results->planning_seconds;
-    const size_t on_a_socket = divide_up(workers, plan->nodes);
+    const size_t on_a_socket = divide_up(workers, schedule->nodes);
 
     /* Other cores begin once the caller has checked the arguments and planned. */
     state = (world){.results = results,
-                    .plan = plan,
+                    .schedule = schedule,
                     .now = planning,
                     .line = machine->line_seconds,
                     .count = workers};
     for (size_t i = 0; i < workers; i++)
         state.cores[i] = (core){
-            .self = cm_take_seat(plan, i, i / on_a_socket),
+            .self = cm_take_seat(schedule, i, i / on_a_socket),
             .slowness = machine->has_slow_cores && i % on_a_socket >= on_a_socket * 3 / 4 ? 2 : 1,
             .delay = i ? LINES_TO_START * state.line : 0};
     results->busy_seconds = planning;

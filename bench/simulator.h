@@ -29,5 +29,5 @@ typedef struct {
 
 /* Each is a context's `stand_in`, and `user` is a simulation. The first runs nothing, and only sets
  * `planning_seconds`. */
-void time_planning(void *user, schedule *plan, size_t workers);
-void simulate_schedule(void *user, schedule *plan, size_t workers);
+void time_planning(void *user, job_schedule *schedule, size_t workers);
+void simulate_schedule(void *user, job_schedule *schedule, size_t workers);

@@ -1,9 +1,9 @@
 #include "bindings/ggml/backend.h"
 
 #include "base/error.h"
+#include "bindings/ggml/hooks.h"
 #include "bindings/ggml/report.h"
-#include "bindings/ggml/slots.h"
-#include "bindings/ggml/steps.h"
+#include "bindings/ggml/runner.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -13,12 +13,12 @@ typedef int (*graph_computer)(host_backend *backend, host_graph *source);
 typedef void (*backend_destroyer)(host_backend *backend);
 typedef void (*abort_setter)(host_backend *backend, bool (*callback)(void *user), void *user);
 
-/* A custom node, which runs the plan's step of the same number. */
+/* A custom node, which runs the plan's action of the same number. */
 typedef struct {
     struct wrapper *owner;
     tensor *node;
     team team;
-} station;
+} custom_node;
 
 /* A process may compute with several models at once, so all state belongs to a backend. */
 typedef struct wrapper {
@@ -29,12 +29,12 @@ typedef struct wrapper {
     bool (*abort_callback)(void *user);
     void *abort_user;
 
-    plan plan;
+    graph_plan plan;
     runner runner;
-    host_arena *arena; /* holds the stations' nodes, and the empty one */
+    host_arena *arena; /* holds the custom_nodes' nodes, and the empty one */
     tensor *empty_node;
-    station *stations;
-    size_t station_count;
+    custom_node *custom_nodes;
+    size_t custom_node_count;
 
     /* Of the graph in hand. */
     pthread_t first_thread;
@@ -65,7 +65,7 @@ static wrapper *find_wrapper(const host_backend *backend, bool and_remove)
 
 static abort_setter host_set_abort_callback;
 
-/* The host asks this after each node, and the library between the tasks of a step. The program's
+/* The host asks this after each node, and the library between the tasks of an action. The program's
  * own callback is only ever called on the first thread, as ggml does it. */
 static bool should_stop(void *user)
 {
@@ -91,9 +91,9 @@ void set_abort_callback(host_backend *backend, bool (*callback)(void *user), voi
 
 /* ---- Computing ---- */
 
-static void enter_station(tensor *node, int thread, int threads, void *user)
+static void enter_custom_node(tensor *node, int thread, int threads, void *user)
 {
-    station *here = user;
+    custom_node *here = user;
     wrapper *self = here->owner;
 
     (void)node;
@@ -104,8 +104,8 @@ static void enter_station(tensor *node, int thread, int threads, void *user)
     here->team.threads = threads;
     if (self->status == GRAPH_OK) {
         cpumoe_error cause;
-        const step *next = &self->plan.steps[here - self->stations];
-        const cpumoe_status status = run_step(&self->runner, next, &here->team, &cause);
+        const action *next = &self->plan.actions[here - self->custom_nodes];
+        const cpumoe_status status = run_action(&self->runner, next, &here->team, &cause);
 
         if (status != CPUMOE_OK && status != CPUMOE_CANCELLED) {
             cm_describe_error(self->error, "%s: %s", self->plan.graph.nodes[next->position]->name,
@@ -116,27 +116,27 @@ static void enter_station(tensor *node, int thread, int threads, void *user)
     dismiss_team(&here->team);
 }
 
-static bool make_stations(wrapper *self)
+static bool make_custom_nodes(wrapper *self)
 {
     const size_t count = self->plan.capacity;
 
-    if (self->station_count >= self->plan.count)
+    if (self->custom_node_count >= self->plan.count)
         return true;
     host.ggml_free(self->arena);
-    free(self->stations);
-    self->station_count = 0;
+    free(self->custom_nodes);
+    self->custom_node_count = 0;
     self->arena = host.ggml_init(
         (arena_options){(count + 1) * host.ggml_tensor_overhead(), .no_tensor_data = true});
-    self->stations = calloc(count, sizeof *self->stations);
-    if (!self->arena || !self->stations)
+    self->custom_nodes = calloc(count, sizeof *self->custom_nodes);
+    if (!self->arena || !self->custom_nodes)
         return false;
 
     self->empty_node = host.ggml_new_tensor_3d(self->arena, TYPE_F32, 1, 1, 1);
-    for (station *each = self->stations; each < self->stations + count; each++) {
+    for (custom_node *each = self->custom_nodes; each < self->custom_nodes + count; each++) {
         each->owner = self;
-        each->node = new_custom_node(self->arena, enter_station, each);
+        each->node = new_custom_node(self->arena, enter_custom_node, each);
     }
-    self->station_count = count;
+    self->custom_node_count = count;
     return true;
 }
 
@@ -147,18 +147,18 @@ static void swap_nodes(wrapper *self, tensor **nodes)
         if (self->plan.graph.facts[i].fate != LEFT_TO_HOST)
             nodes[i] = self->empty_node;
     for (size_t i = 0; i < self->plan.count; i++) {
-        self->stations[i].team = (team){0};
-        nodes[self->plan.steps[i].position] = self->stations[i].node;
+        self->custom_nodes[i].team = (team){0};
+        nodes[self->plan.actions[i].position] = self->custom_nodes[i].node;
     }
 }
 
 int compute_graph(host_backend *backend, host_graph *source, cpumoe_error *error)
 {
     wrapper *self = find_wrapper(backend, false);
-    scratch *staged = &self->runner.staged;
+    scratch *parked = &self->runner.parked;
 
-    if (!make_plan(&self->plan, source) || !make_stations(self) ||
-        !make_room((void *)&staged->bytes, &staged->capacity, self->plan.staged_bytes, 1))
+    if (!make_plan(&self->plan, source) || !make_custom_nodes(self) ||
+        !make_room((void *)&parked->bytes, &parked->capacity, self->plan.parked_bytes, 1))
         return FAIL(error, GRAPH_FAILED, "no memory to plan a graph");
     self->first_thread = pthread_self();
     self->error = error;
@@ -173,7 +173,7 @@ int compute_graph(host_backend *backend, host_graph *source, cpumoe_error *error
     return our_status != GRAPH_OK ? our_status : status;
 }
 
-const plan *last_plan(host_backend *backend)
+const graph_plan *last_plan(host_backend *backend)
 {
     return &find_wrapper(backend, false)->plan;
 }
@@ -203,7 +203,7 @@ static void free_backend(host_backend *backend)
     free_plan(&self->plan);
     free_runner(&self->runner);
     host.ggml_free(self->arena);
-    free(self->stations);
+    free(self->custom_nodes);
     free(self);
 }
 
@@ -222,9 +222,9 @@ bool wrap_backend(host_backend *backend)
     self->backend = backend;
     self->runner = (runner){.cancelled = should_stop, .cancelled_user = self};
     self->host_compute =
-        (graph_computer)replace_slot(backend, BACKEND_GRAPH_COMPUTE, (any_function)graph_compute);
+        (graph_computer)install_hook(backend, BACKEND_GRAPH_COMPUTE, (any_function)graph_compute);
     self->host_free =
-        (backend_destroyer)replace_slot(backend, BACKEND_FREE, (any_function)free_backend);
+        (backend_destroyer)install_hook(backend, BACKEND_FREE, (any_function)free_backend);
     if (host_set_abort_callback)
         host_set_abort_callback(backend, should_stop, self);
 

@@ -1,4 +1,4 @@
-/* One of the host's CPU backends, with our steps put into each graph that it computes. */
+/* One of the host's CPU backends, with our actions put into each graph that it computes. */
 #pragma once
 
 #include "bindings/ggml/plan.h"
@@ -9,7 +9,7 @@ void prepare_backends(host_registry *cpu);
 /* False for lack of memory, and then the backend stays as it was. */
 bool wrap_backend(host_backend *backend);
 
-/* Stands in for the host's function of this name, so that a long step can be stopped half way. */
+/* Stands in for the host's function of this name, so that a long action can be stopped half way. */
 void set_abort_callback(host_backend *backend, bool (*callback)(void *user), void *user);
 
 /* Computes a graph on a wrapped backend, and returns ggml's status. `error` gets the cause of a
@@ -17,4 +17,4 @@ void set_abort_callback(host_backend *backend, bool (*callback)(void *user), voi
 int compute_graph(host_backend *backend, host_graph *source, cpumoe_error *error);
 
 /* What the backend did with its last graph. */
-const plan *last_plan(host_backend *backend);
+const graph_plan *last_plan(host_backend *backend);

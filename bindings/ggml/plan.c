@@ -5,11 +5,11 @@
 
 #include <stdlib.h>
 
-static bool add_step(plan *self, const step *next)
+static bool add_action(graph_plan *self, const action *next)
 {
-    if (!make_room((void *)&self->steps, &self->capacity, self->count + 1, sizeof *next))
+    if (!make_room((void *)&self->actions, &self->capacity, self->count + 1, sizeof *next))
         return false;
-    self->steps[self->count++] = *next;
+    self->actions[self->count++] = *next;
     return true;
 }
 
@@ -35,57 +35,58 @@ static bool may_write_early(const graph *nodes, size_t first, size_t at)
     return true;
 }
 
-/* Where staged results go. The scratch memory is used again once all have been copied. */
+/* Where parked results go. The scratch memory is used again once all have been copied. */
 typedef struct {
     size_t bytes, last_copy;
-} staging;
+} parking;
 
 /* Joins to the product at `first` those that follow it closely with the same input, such as
  * attention's three, so that the input is quantized once. */
-static bool add_linears(plan *self, size_t first, staging *staged)
+static bool add_linears(graph_plan *self, size_t first, parking *parked)
 {
     enum { LOOK_AHEAD = 24 };
     graph *nodes = &self->graph;
     const tensor *input = nodes->nodes[first]->sources[1];
-    step group = {STEP_LINEARS, first, .linears = {{.product = nodes->nodes[first]}}, .count = 1};
+    action products = {ACTION_LINEARS, first, .linears = {{.product = nodes->nodes[first]}},
+                       .count = 1};
 
-    if (staged->last_copy < first)
-        staged->bytes = 0;
+    if (parked->last_copy < first)
+        parked->bytes = 0;
     for (size_t at = first + 1;
-         at < size_min(first + LOOK_AHEAD, nodes->count) && group.count < MOST_LINEARS; at++) {
+         at < size_min(first + LOOK_AHEAD, nodes->count) && products.count < MOST_LINEARS; at++) {
         const tensor *node = nodes->nodes[at];
 
         if (node->sources[1] != input || !is(node, OP_MUL_MAT) || !is_free_product(nodes, at) ||
             !is(node->sources[0], OP_NONE) || is_overwritten(nodes, input, first, at, UINT32_MAX))
             continue;
 
-        const linear joined = {node, !may_write_early(nodes, first, at), staged->bytes};
-        group.linears[group.count++] = joined;
+        const linear joined = {node, !may_write_early(nodes, first, at), parked->bytes};
+        products.linears[products.count++] = joined;
         nodes->facts[at].fate = TAKEN_AS_PRODUCT;
-        if (!joined.is_staged)
+        if (!joined.is_parked)
             continue;
-        if (!add_step(self, &(step){STEP_COPY, at, .linears = {joined}}))
+        if (!add_action(self, &(action){ACTION_COPY, at, .linears = {joined}}))
             return false;
-        staged->bytes += round_up(host.ggml_nbytes(node), CACHE_LINE);
-        staged->last_copy = size_max(staged->last_copy, at);
-        self->staged_bytes = size_max(self->staged_bytes, staged->bytes);
+        parked->bytes += round_up(host.ggml_nbytes(node), CACHE_LINE);
+        parked->last_copy = size_max(parked->last_copy, at);
+        self->parked_bytes = size_max(self->parked_bytes, parked->bytes);
     }
-    return add_step(self, &group);
+    return add_action(self, &products);
 }
 
-bool make_plan(plan *self, host_graph *source)
+bool make_plan(graph_plan *self, host_graph *source)
 {
     graph *nodes = &self->graph;
-    step next = {.kind = STEP_LAYER};
-    staging staged = {0};
+    action next = {.kind = ACTION_LAYER};
+    parking parked = {0};
 
-    self->count = self->staged_bytes = 0;
+    self->count = self->parked_bytes = 0;
     if (!read_graph(nodes, source))
         return false;
 
     /* From the end, so that a layer is met at its last node and matched whole. */
     for (next.position = nodes->count; next.position--;)
-        if (fuse_layer(nodes, next.position, &next.layer) && !add_step(self, &next))
+        if (fuse_layer(nodes, next.position, &next.layer) && !add_action(self, &next))
             return false;
 
     for (size_t at = 0; at < nodes->count; at++) {
@@ -94,16 +95,16 @@ bool make_plan(plan *self, host_graph *source)
         if (!is_free_product(nodes, at))
             continue;
         nodes->facts[at].fate = TAKEN_AS_PRODUCT;
-        if (is(node, OP_MUL_MAT)
-                ? !add_linears(self, at, &staged)
-                : !add_step(self, &(step){STEP_EXPERT_PRODUCT, at, .linears = {{.product = node}}}))
+        if (is(node, OP_MUL_MAT) ? !add_linears(self, at, &parked)
+                                 : !add_action(self, &(action){ACTION_EXPERT_PRODUCT, at,
+                                                               .linears = {{.product = node}}}))
             return false;
     }
     return true;
 }
 
-void free_plan(plan *self)
+void free_plan(graph_plan *self)
 {
     free_graph(&self->graph);
-    free(self->steps);
+    free(self->actions);
 }

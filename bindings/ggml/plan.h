@@ -1,4 +1,4 @@
-/* The steps that we run in place of a graph's nodes. */
+/* The actions that we run in place of a graph's nodes. */
 #pragma once
 
 #include "bindings/ggml/fuse.h"
@@ -9,14 +9,14 @@ enum { MOST_LINEARS = 8 };
  * to the backend's scratch memory, and is copied when its turn comes. */
 typedef struct {
     const tensor *product;
-    bool is_staged;
+    bool is_parked;
     size_t scratch_offset;
 } linear;
 
-typedef enum { STEP_LAYER, STEP_EXPERT_PRODUCT, STEP_LINEARS, STEP_COPY } step_kind;
+typedef enum { ACTION_LAYER, ACTION_EXPERT_PRODUCT, ACTION_LINEARS, ACTION_COPY } action_kind;
 
 typedef struct {
-    step_kind kind;
+    action_kind kind;
     size_t position; /* of the node whose turn it takes */
     union {
         fused_layer layer;
@@ -25,15 +25,15 @@ typedef struct {
             size_t count;
         };
     };
-} step;
+} action;
 
 typedef struct {
     graph graph;
-    step *steps;
+    action *actions;
     size_t count, capacity;
-    size_t staged_bytes;
-} plan;
+    size_t parked_bytes;
+} graph_plan;
 
 /* `self` starts out zeroed, and keeps its memory for the next graph. False for lack of memory. */
-bool make_plan(plan *self, host_graph *source);
-void free_plan(plan *self);
+bool make_plan(graph_plan *self, host_graph *source);
+void free_plan(graph_plan *self);

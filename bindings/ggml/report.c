@@ -171,18 +171,18 @@ void close_report(void)
 
 /* ---- Graphs ---- */
 
-void report_plan(const plan *self)
+void report_plan(const graph_plan *self)
 {
     size_t layers = 0, dense_layers = 0, expert_products = 0, linears = 0, calls = 0;
 
     if (!debugging || !self->count)
         return;
-    for (const step *each = self->steps; each < self->steps + self->count; each++) {
-        if (each->kind == STEP_LAYER)
+    for (const action *each = self->actions; each < self->actions + self->count; each++) {
+        if (each->kind == ACTION_LAYER)
             ++*(is(each->layer.down.product, OP_MUL_MAT_ID) ? &layers : &dense_layers);
-        expert_products += each->kind == STEP_EXPERT_PRODUCT;
-        linears += each->kind == STEP_LINEARS ? each->count : 0;
-        calls += each->kind == STEP_LINEARS;
+        expert_products += each->kind == ACTION_EXPERT_PRODUCT;
+        linears += each->kind == ACTION_LINEARS ? each->count : 0;
+        calls += each->kind == ACTION_LINEARS;
     }
     say("graph of %zu nodes: %zu MoE layers, %zu dense layers, %zu expert products, "
         "%zu dense products in %zu calls",

@@ -19,4 +19,4 @@ void note_weights(const tensor *node);
 void close_report(void);
 
 /* A line for each graph, with CPUMOE_LOG=debug. */
-void report_plan(const plan *self);
+void report_plan(const graph_plan *self);

@@ -3,10 +3,10 @@
 #include "base/error.h"
 #include "base/exec_notes.h"
 #include "bindings/ggml/backend.h"
+#include "bindings/ggml/hooks.h"
 #include "bindings/ggml/products.h"
 #include "bindings/ggml/proof.h"
 #include "bindings/ggml/report.h"
-#include "bindings/ggml/slots.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -86,22 +86,22 @@ static cpumoe_status try_to_wrap(const void *caller, cpumoe_error *error)
     if (host.ggml_backend_reg_get_proc_address(registry, plugin_mark))
         return CPUMOE_OK;
 
-    TRY(find_slots(error));
+    TRY(find_hooks(error));
     TRY(prepare_report(error));
     prepare_backends(registry);
     TRY(prove_on(cpu, error));
     TRY(read_what_to_take(error));
 
     cpu_init_backend =
-        (backend_maker)replace_slot(cpu, DEVICE_INIT_BACKEND, (any_function)init_backend);
-    cpu_supports_op = (node_test)replace_slot(cpu, DEVICE_SUPPORTS_OP, (any_function)supports_op);
-    cpu_get_proc_address = (function_finder)replace_slot(registry, REGISTRY_GET_PROC_ADDRESS,
+        (backend_maker)install_hook(cpu, DEVICE_INIT_BACKEND, (any_function)init_backend);
+    cpu_supports_op = (node_test)install_hook(cpu, DEVICE_SUPPORTS_OP, (any_function)supports_op);
+    cpu_get_proc_address = (function_finder)install_hook(registry, REGISTRY_GET_PROC_ADDRESS,
                                                          (any_function)get_proc_address);
 
     host_device *blas = host.ggml_backend_dev_by_name("BLAS");
     if (blas)
         blas_supports_op =
-            (node_test)replace_slot(blas, DEVICE_SUPPORTS_OP, (any_function)supports_op_in_blas);
+            (node_test)install_hook(blas, DEVICE_SUPPORTS_OP, (any_function)supports_op_in_blas);
     return CPUMOE_OK;
 }
 

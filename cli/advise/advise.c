@@ -36,7 +36,7 @@ enum { DEFAULT_SECONDS = 12, MOST_ALTERNATIVES = 3 };
 
 typedef struct {
     advice found;
-    const char *isa;
+    const char *rung_name;
     engine cpu;
     subject as_it_is;
     topology machine;
@@ -108,7 +108,8 @@ static void try_threads(adviser *self)
     for (size_t i = 0; i < likely; i++) {
         if (counts[i] == self->cpu.info->threads)
             continue;
-        engines[others] = start_engine((cpumoe_options){.isa = self->isa, .threads = counts[i]});
+        engines[others] =
+            start_engine((cpumoe_options){.isa = self->rung_name, .threads = counts[i]});
         enter(self, 1 + others, &self->as_it_is, &engines[others]);
         others++;
     }
@@ -303,10 +304,15 @@ int advise_command(int count, char **words)
     const char *shape = NULL, *dtype = NULL, *threads = NULL, *context = "0", *seconds = NULL,
                *report = NULL;
     bool json = false;
-    const option options[] = {
-        {"--preset", &shape, NULL},    {"--dtype", &dtype, NULL},  {"--threads", &threads, NULL},
-        {"--context", &context, NULL}, {"--isa", &self.isa, NULL}, {"--seconds", &seconds, NULL},
-        {"--report", &report, NULL},   {"--json", NULL, &json},    {0}};
+    const option options[] = {{"--preset", &shape, NULL},
+                              {"--dtype", &dtype, NULL},
+                              {"--threads", &threads, NULL},
+                              {"--context", &context, NULL},
+                              {"--isa", &self.rung_name, NULL},
+                              {"--seconds", &seconds, NULL},
+                              {"--report", &report, NULL},
+                              {"--json", NULL, &json},
+                              {0}};
 
     parse_options(count, words, options, &found->model, help);
     const bool page_alone = report && strcmp(report, "-") == 0;
@@ -319,7 +325,7 @@ int advise_command(int count, char **words)
     /* Making weights takes time too. */
     self.deadline = monotonic_seconds() + fmax(self.seconds, DEFAULT_SECONDS) + 4;
     self.cpu = start_engine((cpumoe_options){
-        .isa = self.isa,
+        .isa = self.rung_name,
         .threads = threads ? parse_number("--threads", threads, 1, THREAD_LIMIT) : 0});
     cm_detect_topology(&self.machine);
     found->machine = self.cpu.info;

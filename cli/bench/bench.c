@@ -89,21 +89,22 @@ static void take_format(const char *item, void *into)
             add_format(into, plain_mix(cpumoe_format_at(i)->format));
 }
 
-static void add_contenders(bench *self, const char *isa)
+static void add_contenders(bench *self, const char *rung_name)
 {
     for (size_t i = 0; i < self->threads.count; i++) {
         for (int scalar = 0; scalar <= self->scalar_quantizers; scalar++) {
             if (self->contender_count == MOST_ITEMS)
                 fail_usage("--isa and --threads may give at most %d cases", MOST_ITEMS);
-            self->contenders[self->contender_count++] = (contender){
-                start_engine((cpumoe_options){
-                    .isa = isa, .threads = self->threads.items[i], .scalar_quantizers = scalar}),
-                scalar};
+            self->contenders[self->contender_count++] =
+                (contender){start_engine((cpumoe_options){.isa = rung_name,
+                                                          .threads = self->threads.items[i],
+                                                          .scalar_quantizers = scalar}),
+                            scalar};
         }
     }
 }
 
-static void take_isa(const char *item, void *into)
+static void take_rung(const char *item, void *into)
 {
     const char *name, *missing;
 
@@ -128,7 +129,7 @@ static double parse_rate(const char *word)
 /* Returns whether JSON is wanted. */
 static bool set_up(bench *self, int count, char **words)
 {
-    const char *shape = NULL, *dtype = NULL, *experts = NULL, *batch = NULL, *isa = NULL,
+    const char *shape = NULL, *dtype = NULL, *experts = NULL, *batch = NULL, *rungs = NULL,
                *threads = NULL, *reps = NULL, *pcie = NULL;
     bool json = false;
     cpumoe_model_options placement = {0};
@@ -137,7 +138,7 @@ static bool set_up(bench *self, int count, char **words)
                               {"--dtype", &dtype, NULL},
                               {"--experts", &experts, NULL},
                               {"--batch", &batch, NULL},
-                              {"--isa", &isa, NULL},
+                              {"--isa", &rungs, NULL},
                               {"--threads", &threads, NULL},
                               {"--reps", &reps, NULL},
                               {"--pcie-gbs", &pcie, NULL},
@@ -171,8 +172,8 @@ static bool set_up(bench *self, int count, char **words)
         parse_list("--threads", threads, take_threads, &self->threads);
     else
         add_item(&self->threads, 0);
-    if (isa)
-        parse_list("--isa", isa, take_isa, self);
+    if (rungs)
+        parse_list("--isa", rungs, take_rung, self);
     else
         add_contenders(self, NULL);
 

@@ -57,8 +57,8 @@ static cpumoe_status for_each_token(cpumoe_workspace *workspace, size_t tokens, 
 {
     const size_t cost = length * COST_OF_A_VALUE;
 
-    return cm_run_stage(workspace, cm_workers_for(workspace, tokens * cost), tokens, cost, run,
-                        subject, error);
+    return cm_run_one_job(workspace, cm_workers_for(workspace, tokens * cost), tokens, cost, run,
+                          subject, error);
 }
 
 typedef struct {

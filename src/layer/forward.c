@@ -1,11 +1,11 @@
 /* The plan of an MoE layer.
  *
  * First the tokens are prepared, and the router runs. Whichever worker chooses the last token's
- * experts then plans the rest, which takes each block of routes through these passes:
+ * experts then plans the rest, which takes each bundle through these passes:
  *
  *     gather   only for column orders and for AMX: prepare each route's input, or pack it
  *     up       gate and up, and the activation
- *     prepare  the activations, for down. For small blocks, this is the end of the pass before
+ *     prepare  the activations, for down. For small bundles, this is the end of the pass before
  *     down     each route's result is kept
  *     sum      the results are weighted, and added to their tokens' outputs */
 #include "layer/call.h"
@@ -38,26 +38,26 @@ typedef struct {
     summation sum;
 } layer_plan;
 
-/* ---- What follows a block's products ---- */
+/* ---- What follows a bundle's products ---- */
 
-static void prepare_activated(void *set, const route_block *block, const worker *self)
+static void prepare_activated(void *set, const route_bundle *bundle, const worker *self)
 {
-    cm_prepare_rows(set, block, 0, block->count, self);
+    cm_prepare_rows(set, bundle, 0, bundle->count, self);
 }
 
-static void normalize_results(void *subject, const route_block *block, const worker *self)
+static void normalize_results(void *subject, const route_bundle *bundle, const worker *self)
 {
     const layer_plan *plan = subject;
     const layer_call *call = plan->call;
 
     (void)self;
-    for (size_t i = 0; i < block->count; i++) {
-        float *result = row_for(plan->experts[ROUTED].down.output, block, i);
+    for (size_t i = 0; i < bundle->count; i++) {
+        float *result = row_for(plan->experts[ROUTED].down.output, bundle, i);
 
-        cm_normalize(result, result, call->hidden, &call->layer.expert_norm, block->expert);
+        cm_normalize(result, result, call->hidden, &call->layer.expert_norm, bundle->expert);
         if (call->output_per_slot)
-            cm_write_row(plan->inputs.context, plan->output.rows, row_number(block, BY_ROUTE, i), 0,
-                         result, call->hidden);
+            cm_write_row(plan->inputs.context, plan->output.rows, row_number(bundle, BY_ROUTE, i),
+                         0, result, call->hidden);
     }
 }
 
@@ -117,7 +117,7 @@ static void carve_experts(layer_plan *self, carver *from, int kind, keyed_array 
     }
 }
 
-/* Whether any block's inputs are packed, if no routed expert has more than `routes`. */
+/* Whether any bundle's inputs are packed, if no routed expert has more than `routes`. */
 static bool needs_packing(const layer_plan *self, size_t routes)
 {
     return cm_awaits_packing(&self->experts[ROUTED].up, routes) ||
@@ -174,7 +174,7 @@ static void lay_out(void *argument, carver *from)
     bounds.routes = routes;
     bounds.experts = call->layer.held_experts + 1;
     const bool orders = self->ordered_inputs.form_count, packs = needs_packing(self, routes);
-    bounds.jobs_for_a_block = 3 + orders + packs;
+    bounds.jobs_for_a_bundle = 3 + orders + packs;
     bounds.passes = 4 + (orders || packs);
     cm_carve_plan(&self->plan, from, bounds);
 }
@@ -202,19 +202,19 @@ static void read_ahead(const expert_weights *routed, const sorted_routes *sorted
     cm_close_page_probe(probe);
 }
 
-/* The worker that ends a block's pass through gate and up can prepare its activations at once, with
- * no further job to wait for. That is best unless it would keep the others waiting: here, for more
- * than about a quarter of a stage. */
+/* The worker that ends a bundle's pass through gate and up can prepare its activations at once,
+ * with no further job to wait for. That is best unless it would keep the others waiting: here, for
+ * more than about a quarter of a stage. */
 static bool is_worth_sharing_activations(const layer_plan *self)
 {
     const size_t shared = (self->kinds - 1) * self->tokens;
     const size_t wave_routes =
         size_min(cm_wave_routes(&self->plan, 3), divide_up(self->sorted.count + shared, 2));
-    const size_t largest_block =
+    const size_t largest_bundle =
         size_min(size_max(self->sorted.most_for_an_expert, shared), cm_wave_routes(&self->plan, 3));
 
-    return largest_block > 8 &&
-           largest_block * self->plan.workers * 192 > wave_routes * self->call->hidden;
+    return largest_bundle > 8 &&
+           largest_bundle * self->plan.workers * 192 > wave_routes * self->call->hidden;
 }
 
 static void list_passes(layer_plan *self, pipeline *passes)
@@ -222,10 +222,10 @@ static void list_passes(layer_plan *self, pipeline *passes)
     pass *next = passes->passes;
 
     if (self->ordered_inputs.form_count)
-        add_maker(next, cm_order_preparing, &self->ordered_inputs, false);
+        add_maker(next, cm_preparing_job, &self->ordered_inputs, false);
     if (needs_packing(self, self->sorted.most_for_an_expert))
         for (size_t kind = 0; kind < self->kinds; kind++)
-            add_maker(next, cm_order_packing, &self->experts[kind].up, kind == SHARED);
+            add_maker(next, cm_packing_job, &self->experts[kind].up, kind == SHARED);
     next += next->count != 0;
 
     pass *up = next++, *prepare = is_worth_sharing_activations(self) ? next++ : NULL,
@@ -233,17 +233,17 @@ static void list_passes(layer_plan *self, pipeline *passes)
     for (size_t kind = 0; kind < self->kinds; kind++) {
         expert_plan *experts = &self->experts[kind];
 
-        add_maker(up, cm_order_multiplying, &experts->up, kind == SHARED);
-        add_maker(down, cm_order_multiplying, &experts->down, kind == SHARED);
+        add_maker(up, cm_multiplying_job, &experts->up, kind == SHARED);
+        add_maker(down, cm_multiplying_job, &experts->down, kind == SHARED);
         if (prepare) {
-            add_maker(prepare, cm_order_preparing, &experts->activated, kind == SHARED);
+            add_maker(prepare, cm_preparing_job, &experts->activated, kind == SHARED);
         } else {
             experts->up.then = prepare_activated;
             experts->up.then_subject = &experts->activated;
         }
     }
     passes->pass_count = (size_t)(next - passes->passes);
-    passes->order_sum = self->call->output_per_slot ? NULL : cm_order_summing;
+    passes->describe_sum = self->call->output_per_slot ? NULL : cm_summing_job;
     passes->sum_subject = &self->sum;
 }
 
@@ -259,12 +259,12 @@ static void plan_experts(void *argument)
     list_passes(self, &passes);
 
     const size_t most = cm_wave_routes(&self->plan, passes.pass_count + !call->output_per_slot);
-    route_block *end = cm_cut_sorted_routes(self->plan.blocks, &self->sorted, most);
+    route_bundle *end = cm_cut_sorted_routes(self->plan.bundles, &self->sorted, most);
     if (self->kinds > SHARED) {
-        route_block every_token = block_of_tokens(0, self->tokens);
+        route_bundle every_token = bundle_of_tokens(0, self->tokens);
 
         every_token.shared = true;
-        end = cm_cut_block(end, every_token, most);
+        end = cm_cut_bundle(end, every_token, most);
     }
     cm_plan_waves(&self->plan, &passes, end, self->routes.prepared, self->routes.added);
 }
@@ -297,8 +297,8 @@ static void log_plan(const layer_plan *self)
     cm_log(log, CPUMOE_LOG_DEBUG,
            "layer: %zu tokens, %zu workers, %zu jobs in %zu stages; "
            "pass 1: %s kernel %s; pass 2: %s kernel %s",
-           self->tokens, self->plan.workers, self->plan.tasks.job_count,
-           self->plan.tasks.stage_count, up->format->name, cm_rung_name(up->kernel->rung),
+           self->tokens, self->plan.workers, self->plan.schedule.job_count,
+           self->plan.schedule.stage_count, up->format->name, cm_rung_name(up->kernel->rung),
            down->format->name, cm_rung_name(down->kernel->rung));
     if (up->kernel->fewest_tokens)
         cm_log(log, CPUMOE_LOG_DEBUG,
@@ -339,13 +339,13 @@ static cpumoe_status run_slice(void *argument, size_t first_token, size_t tokens
     TRY(cm_reserve(workspace, CALL_BUFFER, lay_out, self, error));
     find_routes(self);
 
-    cm_begin_schedule(&self->plan.tasks);
+    cm_begin_schedule(&self->plan.schedule);
     cm_plan_routing(&self->routes);
     if (is_present(&call->router))
-        cm_publish_stages(&self->plan.tasks, false);
+        cm_publish_stages(&self->plan.schedule, false);
     else
         plan_experts(self);
-    TRY(cm_run_schedule(workspace, &self->plan.tasks, self->plan.workers, error));
+    TRY(cm_run_schedule(workspace, &self->plan.schedule, self->plan.workers, error));
     if (is_logged(&workspace->context->log, CPUMOE_LOG_DEBUG))
         log_plan(self);
     return CPUMOE_OK;

@@ -80,10 +80,10 @@ static bool needs_converting(const input_set *set)
     return set->spoiled != NULL;
 }
 
-static bool needs_packing(const input_set *set, size_t block_routes)
+static bool needs_packing(const input_set *set, size_t bundle_routes)
 {
     for (size_t i = 0; !set->packed_later && i < set->form_count; i++)
-        if (is_packed(&set->forms[i], block_routes))
+        if (is_packed(&set->forms[i], bundle_routes))
             return true;
     return false;
 }
@@ -93,8 +93,8 @@ bool cm_needs_preparing(const input_set *set)
     return needs_converting(set) || needs_packing(set, set->ring_rows);
 }
 
-static void convert_rows(const input_set *set, const route_block *block, size_t first, size_t count,
-                         const worker *self)
+static void convert_rows(const input_set *set, const route_bundle *bundle, size_t first,
+                         size_t count, const worker *self)
 {
     const kernel_table *kernels = &set->context->kernels;
     const input_form *forms = set->forms;
@@ -105,11 +105,11 @@ static void convert_rows(const input_set *set, const route_block *block, size_t 
 
     for (size_t i = first; i < first + count; i++) {
         const float *values = cm_read_row(
-            set->context, set->source.rows, row_number(block, set->source.key, i), set->length,
-            widens_into_form ? row_for(forms[0].prepared, block, i) : spare);
+            set->context, set->source.rows, row_number(bundle, set->source.key, i), set->length,
+            widens_into_form ? row_for(forms[0].prepared, bundle, i) : spare);
 
         if (set->spoiled)
-            set->spoiled[row_number(block, set->key, i)] =
+            set->spoiled[row_number(bundle, set->key, i)] =
                 !kernels->rows.all_finite(values, set->length);
         for (const input_form *form = forms; form < forms + set->form_count; form++) {
             if (form->in_place)
@@ -117,51 +117,51 @@ static void convert_rows(const input_set *set, const route_block *block, size_t 
 
             const float *ordered =
                 form->ordered_by
-                    ? cm_order_inputs(form->ordered_by, block->expert, values, spare + set->length)
+                    ? cm_order_inputs(form->ordered_by, bundle->expert, values, spare + set->length)
                     : values;
-            kernels->quantize.prepare(row_for(form->prepared, block, i), ordered, set->length,
+            kernels->quantize.prepare(row_for(form->prepared, bundle, i), ordered, set->length,
                                       form->layout);
         }
     }
 }
 
-void cm_pack_rows(const input_form *form, const route_block *block, size_t first, size_t count)
+void cm_pack_rows(const input_form *form, const route_bundle *bundle, size_t first, size_t count)
 {
-    for (size_t done = 0; is_packed(form, block->count) && done < count; done += PACK_TOKENS) {
+    for (size_t done = 0; is_packed(form, bundle->count) && done < count; done += PACK_TOKENS) {
         const size_t tokens = size_min(PACK_TOKENS, count - done);
         const void *rows[PACK_TOKENS];
 
         for (size_t t = 0; t < tokens; t++)
-            rows[t] = row_for(form->prepared, block, first + done + t);
-        form->pack(row_for(form->packs, block, first + done), rows, tokens, form->length);
+            rows[t] = row_for(form->prepared, bundle, first + done + t);
+        form->pack(row_for(form->packs, bundle, first + done), rows, tokens, form->length);
     }
 }
 
-void cm_prepare_rows(const input_set *set, const route_block *block, size_t first, size_t count,
+void cm_prepare_rows(const input_set *set, const route_bundle *bundle, size_t first, size_t count,
                      const worker *self)
 {
     if (needs_converting(set))
-        convert_rows(set, block, first, count, self);
+        convert_rows(set, bundle, first, count, self);
     for (size_t i = 0; !set->packed_later && i < set->form_count; i++)
-        cm_pack_rows(&set->forms[i], block, first, count);
+        cm_pack_rows(&set->forms[i], bundle, first, count);
 }
 
 static void run_preparing(task now, task next, const worker *self)
 {
     (void)next;
-    cm_prepare_rows(now.of->is.subject, now.of->is.part, now.first, now.count, self);
+    cm_prepare_rows(now.job->spec.subject, now.job->spec.part, now.first, now.count, self);
 }
 
-job_order cm_order_preparing(void *set, const route_block *block)
+job_spec cm_preparing_job(void *set, const route_bundle *bundle)
 {
     static const job_type preparing = {.run = run_preparing};
     const size_t cost_of_a_value = 48;
 
-    return (job_order){.type = &preparing,
-                       .subject = set,
-                       .part = block,
-                       .items = block->count,
-                       .unit = needs_packing(set, block->count) ? PACK_TOKENS : 1,
-                       .most = block->count,
-                       .item_cost = ((const input_set *)set)->length * cost_of_a_value};
+    return (job_spec){.type = &preparing,
+                      .subject = set,
+                      .part = bundle,
+                      .items = bundle->count,
+                      .unit = needs_packing(set, bundle->count) ? PACK_TOKENS : 1,
+                      .most = bundle->count,
+                      .item_cost = ((const input_set *)set)->length * cost_of_a_value};
 }

@@ -1,5 +1,5 @@
 /* Rows of floats, prepared once for each layout that the kernels of their readers ask for.
- * Where a kernel takes packs (see kernel.h), each block's rows are then packed, once too. */
+ * Where a kernel takes packs (see kernel.h), each bundle's rows are then packed, once too. */
 #pragma once
 
 #include "layer/matrix.h"
@@ -12,9 +12,9 @@ typedef struct {
     bool in_place;            /* `prepared` is the caller's array, as it is */
 
     keyed_array packs;    /* in the ring */
-    packer pack;          /* NULL if no block is packed */
+    packer pack;          /* NULL if no bundle is packed */
     size_t length;        /* of a row */
-    size_t fewest_packed; /* a smaller block is read from `prepared` */
+    size_t fewest_packed; /* a smaller bundle is read from `prepared` */
     bool packed_later;    /* as in its set */
 
     /* By the rows of `prepared`, or NULL: the row met an infinity or a NaN, and its products are to
@@ -30,8 +30,8 @@ typedef struct {
     size_t length;
     row_key key; /* of the prepared rows */
     size_t rows;
-    size_t ring_rows;  /* that the call's blocks take */
-    bool packed_later; /* the rows are prepared before their blocks are known */
+    size_t ring_rows;  /* that the call's bundles take */
+    bool packed_later; /* the rows are prepared before their bundles are known */
 
     bool *spoiled; /* NULL if no reader asks */
     size_t form_count;
@@ -54,19 +54,19 @@ void cm_carve_spare_rows(input_set *set, carver *from, size_t workers);
 /* False if all readers take the caller's rows as they are. */
 bool cm_needs_preparing(const input_set *set);
 
-static inline bool is_packed(const input_form *form, size_t block_routes)
+static inline bool is_packed(const input_form *form, size_t bundle_routes)
 {
-    return form->pack && block_routes >= form->fewest_packed;
+    return form->pack && bundle_routes >= form->fewest_packed;
 }
 
-/* These two take some of a block's routes: whole packs, if the block has any. Preparing also packs
- * the rows, unless that is left for later. */
-void cm_pack_rows(const input_form *form, const route_block *block, size_t first, size_t count);
-void cm_prepare_rows(const input_set *set, const route_block *block, size_t first, size_t count,
+/* These two take some of a bundle's routes: whole packs, if the bundle has any. Preparing also
+ * packs the rows, unless that is left for later. */
+void cm_pack_rows(const input_form *form, const route_bundle *bundle, size_t first, size_t count);
+void cm_prepare_rows(const input_set *set, const route_bundle *bundle, size_t first, size_t count,
                      const worker *self);
 
-/* The job that prepares a block's rows of an input_set. */
-job_order cm_order_preparing(void *set, const route_block *block);
+/* The job that prepares a bundle's rows of an input_set. */
+job_spec cm_preparing_job(void *set, const route_bundle *bundle);
 
 static inline array carve_rows(carver *from, size_t count, input_layout layout, size_t length)
 {

@@ -2,13 +2,13 @@
 
 #include <math.h>
 
-/* The routes of a block that one product takes, from its number `first` on. */
+/* The routes of a bundle that one product takes, from its number `first` on. */
 typedef struct {
-    const route_block *block;
+    const route_bundle *bundle;
     size_t first, count;
 } chunk;
 
-/* The chunks of a block are even. Packs stay whole, and where only one of gate and up takes them,
+/* The chunks of a bundle are even. Packs stay whole, and where only one of gate and up takes them,
  * the other sets the limit. */
 static size_t routes_in_a_chunk(const multiplication *how, size_t routes)
 {
@@ -24,19 +24,19 @@ static size_t routes_in_a_chunk(const multiplication *how, size_t routes)
 
 static void select_inputs(token_chunk *selected, const input_form *form, chunk routes)
 {
-    const bool packed = is_packed(form, routes.block->count);
+    const bool packed = is_packed(form, routes.bundle->count);
     const keyed_array from = packed ? form->packs : form->prepared;
     const void **next = selected->inputs;
 
     selected->count = routes.count;
     selected->packed = packed;
     for (size_t t = 0; t < routes.count; t += packed ? PACK_TOKENS : 1)
-        *next++ = row_for(from, routes.block, routes.first + t);
+        *next++ = row_for(from, routes.bundle, routes.first + t);
 }
 
-static bool is_spoiled(const input_form *form, const route_block *block, size_t i)
+static bool is_spoiled(const input_form *form, const route_bundle *bundle, size_t i)
 {
-    return form->spoiled && form->spoiled[row_number(block, form->prepared.key, i)];
+    return form->spoiled && form->spoiled[row_number(bundle, form->prepared.key, i)];
 }
 
 static void fill_with_nan(float *values, size_t count)
@@ -71,14 +71,14 @@ static void multiply_chunk(const multiplication *how, slab rows, chunk routes, s
     const size_t kept_stride = how->output.rows.stride / sizeof(float);
     float *kept = how->use == WRITE_RESULTS
                       ? NULL
-                      : (float *)row_for(how->output, routes.block, routes.first) + column;
+                      : (float *)row_for(how->output, routes.bundle, routes.first) + column;
     _Alignas(CACHE_LINE) float results[MOST_RESULTS];
     float factors[MOST_PACKED_TOKENS];
     token_chunk tokens;
 
     tokens.factors = how->input_weights.data ? factors : NULL;
     for (size_t t = 0; tokens.factors && t < routes.count; t++)
-        factors[t] = weight_of_route(how->input_weights, routes.block, routes.first + t);
+        factors[t] = weight_of_route(how->input_weights, routes.bundle, routes.first + t);
     if (how->gate) {
         select_inputs(&tokens, how->gate_input, routes);
         cm_multiply(context, (slab){how->gate, rows.expert, rows.first, rows.count}, &tokens, kept,
@@ -92,10 +92,10 @@ static void multiply_chunk(const multiplication *how, slab rows, chunk routes, s
 
     for (size_t t = 0; t < routes.count; t++) {
         const size_t i = routes.first + t;
-        const bool spoiled = is_spoiled(how->input, routes.block, i);
+        const bool spoiled = is_spoiled(how->input, routes.bundle, i);
 
         if (!kept)
-            cm_write_row(context, how->output.rows, row_number(routes.block, how->output.key, i),
+            cm_write_row(context, how->output.rows, row_number(routes.bundle, how->output.key, i),
                          column, spoiled ? NULL : results + t * stride, rows.count);
         else if (spoiled)
             fill_with_nan(kept + t * kept_stride, rows.count >> how->interleaved);
@@ -107,33 +107,33 @@ static void multiply_chunk(const multiplication *how, slab rows, chunk routes, s
 /* The weights that a task reads first. */
 static slab first_slab(task of)
 {
-    const multiplication *how = of.of->is.subject;
-    const route_block *block = of.of->is.part;
+    const multiplication *how = of.job->spec.subject;
+    const route_bundle *bundle = of.job->spec.part;
 
-    return (slab){how->gate ? how->gate : how->weights, block->expert, of.first, of.count};
+    return (slab){how->gate ? how->gate : how->weights, bundle->expert, of.first, of.count};
 }
 
 static void run_multiplying(task now, task next, const worker *self)
 {
-    const multiplication *how = now.of->is.subject;
-    const route_block *block = now.of->is.part;
-    const slab rows = {how->weights, block->expert, now.first, now.count};
-    const slab following = next.of && next.of->is.type->run == run_multiplying
+    const multiplication *how = now.job->spec.subject;
+    const route_bundle *bundle = now.job->spec.part;
+    const slab rows = {how->weights, bundle->expert, now.first, now.count};
+    const slab following = next.job && next.job->spec.type->run == run_multiplying
                                ? first_slab(next)
                                : (slab){rows.of, rows.expert, rows.first, 0};
-    const size_t each = routes_in_a_chunk(how, block->count);
+    const size_t each = routes_in_a_chunk(how, bundle->count);
 
     (void)self;
-    for (size_t first = 0; first < block->count; first += each)
-        multiply_chunk(how, rows, (chunk){block, first, size_min(each, block->count - first)},
-                       first + each < block->count ? first_slab(now) : following);
+    for (size_t first = 0; first < bundle->count; first += each)
+        multiply_chunk(how, rows, (chunk){bundle, first, size_min(each, bundle->count - first)},
+                       first + each < bundle->count ? first_slab(now) : following);
 }
 
 static void finish_multiplying(const job *done, const worker *self)
 {
-    const multiplication *how = done->is.subject;
+    const multiplication *how = done->spec.subject;
 
-    how->then(how->then_subject, done->is.part, self);
+    how->then(how->then_subject, done->spec.part, self);
 }
 
 static void prefetch_weights(task coming)
@@ -184,24 +184,24 @@ size_t cm_cost_of_multiplying(const matrix *weights, size_t routes, size_t exper
                          cost_of_a_row(weights, routes, size_min(routes, experts)));
 }
 
-job_order cm_order_multiplying(void *subject, const route_block *block)
+job_spec cm_multiplying_job(void *subject, const route_bundle *bundle)
 {
     static const job_type plain = {.run = run_multiplying, .prefetch = prefetch_weights};
     static const job_type with_sequel = {run_multiplying, finish_multiplying, prefetch_weights};
     const multiplication *how = subject;
     const matrix *weights = how->weights;
-    const size_t tokens = routes_in_a_chunk(how, block->count);
+    const size_t tokens = routes_in_a_chunk(how, bundle->count);
 
     how->plan->workspace->rungs |= 1U << kernel_for(weights, tokens)->rung;
     if (how->gate)
         how->plan->workspace->rungs |= 1U << kernel_for(how->gate, tokens)->rung;
-    return (job_order){.type = how->then ? &with_sequel : &plain,
-                       .subject = subject,
-                       .part = block,
-                       .items = (uint32_t)weights->is.rows,
-                       .unit = (uint32_t)unit_of_rows(how, tokens),
-                       .most = (uint32_t)most_slab_rows(weights, tokens),
-                       .item_cost = cost_of_a_row(weights, block->count, 1) * (how->gate ? 2 : 1)};
+    return (job_spec){.type = how->then ? &with_sequel : &plain,
+                      .subject = subject,
+                      .part = bundle,
+                      .items = (uint32_t)weights->is.rows,
+                      .unit = (uint32_t)unit_of_rows(how, tokens),
+                      .most = (uint32_t)most_slab_rows(weights, tokens),
+                      .item_cost = cost_of_a_row(weights, bundle->count, 1) * (how->gate ? 2 : 1)};
 }
 
 static bool awaits_packing(const input_form *form, size_t routes)
@@ -216,35 +216,35 @@ bool cm_awaits_packing(const multiplication *how, size_t routes)
 
 static void run_packing(task now, task next, const worker *self)
 {
-    const multiplication *how = now.of->is.subject;
-    const route_block *block = now.of->is.part;
+    const multiplication *how = now.job->spec.subject;
+    const route_bundle *bundle = now.job->spec.part;
 
     (void)next;
     (void)self;
-    if (awaits_packing(how->input, block->count))
-        cm_pack_rows(how->input, block, now.first, now.count);
-    if (how->gate_input != how->input && awaits_packing(how->gate_input, block->count))
-        cm_pack_rows(how->gate_input, block, now.first, now.count);
+    if (awaits_packing(how->input, bundle->count))
+        cm_pack_rows(how->input, bundle, now.first, now.count);
+    if (how->gate_input != how->input && awaits_packing(how->gate_input, bundle->count))
+        cm_pack_rows(how->gate_input, bundle, now.first, now.count);
 }
 
-job_order cm_order_packing(void *subject, const route_block *block)
+job_spec cm_packing_job(void *subject, const route_bundle *bundle)
 {
     static const job_type packing = {.run = run_packing};
     const multiplication *how = subject;
     const size_t cost_of_a_value = 8;
 
-    return (job_order){.type = &packing,
-                       .subject = subject,
-                       .part = block,
-                       .items = block->count,
-                       .unit = PACK_TOKENS,
-                       .most = block->count,
-                       .item_cost = how->weights->is.columns * cost_of_a_value};
+    return (job_spec){.type = &packing,
+                      .subject = subject,
+                      .part = bundle,
+                      .items = bundle->count,
+                      .unit = PACK_TOKENS,
+                      .most = bundle->count,
+                      .item_cost = how->weights->is.columns * cost_of_a_value};
 }
 
-/* A slab stays in the second-level cache while a block's tokens pass over it, so large blocks read
- * the matrix less often. But each worker should get a few slabs of the usual size. */
-size_t cm_linear_block_tokens(const call_plan *plan, size_t rows, size_t tokens)
+/* A slab stays in the second-level cache while a bundle's tokens pass over it, so large bundles
+ * read the matrix less often. But each worker should get a few slabs of the usual size. */
+size_t cm_linear_bundle_tokens(const call_plan *plan, size_t rows, size_t tokens)
 {
     const size_t wanted = tokens * divide_up(rows, USUAL_ROWS) / plan->workers;
 

@@ -21,85 +21,87 @@ size_t cm_wave_routes(const call_plan *plan, size_t passes)
 
 void cm_carve_plan(call_plan *plan, carver *from, plan_bounds bounds)
 {
-    /* Blocks and waves are more than half full, but for an expert's last block, and a few waves. */
-    const size_t blocks = size_min(bounds.routes, bounds.experts + 2 * bounds.routes / MOST_TOKENS);
+    /* Bundles and waves are more than half full, but for an expert's last bundle, and a few waves.
+     */
+    const size_t bundles =
+        size_min(bounds.routes, bounds.experts + 2 * bounds.routes / MOST_TOKENS);
     const size_t waves =
-        size_min(blocks + 1, 2 * bounds.routes / cm_wave_routes(plan, bounds.passes) + 2);
-    const size_t jobs = blocks * bounds.jobs_for_a_block + waves + bounds.other_jobs;
+        size_min(bundles + 1, 2 * bounds.routes / cm_wave_routes(plan, bounds.passes) + 2);
+    const size_t jobs = bundles * bounds.jobs_for_a_bundle + waves + bounds.other_jobs;
 
-    plan->blocks = carve(from, blocks, sizeof *plan->blocks);
+    plan->bundles = carve(from, bundles, sizeof *plan->bundles);
     plan->waves = carve(from, waves, sizeof *plan->waves);
-    cm_carve_schedule(&plan->tasks, from, plan->workspace, plan->workers, jobs,
+    cm_carve_schedule(&plan->schedule, from, plan->workspace, plan->workers, jobs,
                       waves * bounds.passes + bounds.other_stages);
 }
 
-/* Returns the number of waves, and gives each block its rows in the ring. A batch that fits in the
+/* Returns the number of waves, and gives each bundle its rows in the ring. A batch that fits in the
  * ring as a whole is still cut in two, so that there is something to stagger. */
-static size_t cut_waves(call_plan *plan, route_block *end, size_t passes, bool *fits)
+static size_t cut_waves(call_plan *plan, route_bundle *end, size_t passes, bool *fits)
 {
     const size_t most = cm_wave_routes(plan, passes);
     size_t routes = 0, count = 0, row = 0;
-    route_block *block;
+    route_bundle *bundle;
 
-    for (block = plan->blocks; block < end; block++)
-        routes += block->count;
+    for (bundle = plan->bundles; bundle < end; bundle++)
+        routes += bundle->count;
     *fits = routes <= most * ring_places(passes);
 
     const size_t enough = plan->workers > 1 && passes > 1 ? size_min(most, (routes + 1) / 2) : most;
-    block = plan->blocks;
+    bundle = plan->bundles;
     do {
         wave *made = &plan->waves[count];
         size_t taken = 0;
 
         if (!*fits)
             row = count % ring_places(passes) * most;
-        *made = (wave){.blocks = block, .first = count == 0};
-        for (; block < end && taken < enough && taken + block->count <= most; block++) {
-            block->ring_row = (uint32_t)row;
-            row += block->count;
-            taken += block->count;
+        *made = (wave){.bundles = bundle, .first = count == 0};
+        for (; bundle < end && taken < enough && taken + bundle->count <= most; bundle++) {
+            bundle->ring_row = (uint32_t)row;
+            row += bundle->count;
+            taken += bundle->count;
         }
-        made->end = block;
+        made->end = bundle;
         count++;
-    } while (block < end);
+    } while (bundle < end);
     return count;
 }
 
 /* `vacated` is the last jobs of the wave that had this one's place in the ring. */
 static void add_pass(call_plan *plan, const pass *which, wave *of, job_range vacated)
 {
-    for (route_block *block = of->blocks; block < of->end; block++) {
-        job_range added = {(uint32_t)plan->tasks.job_count, (uint32_t)plan->tasks.job_count};
+    for (route_bundle *bundle = of->bundles; bundle < of->end; bundle++) {
+        job_range added = {(uint32_t)plan->schedule.job_count, (uint32_t)plan->schedule.job_count};
 
         for (const job_maker *each = which->makers; each < which->makers + which->count; each++) {
-            if (each->shared != block->shared)
+            if (each->shared != bundle->shared)
                 continue;
 
-            job_order order = each->order(each->subject, block);
-            order.needs[0] = block->latest;
-            order.needs[1] = vacated;
-            added.end = cm_add_job(&plan->tasks, &order).end;
+            job_spec spec = each->describe(each->subject, bundle);
+            spec.needs[0] = bundle->latest;
+            spec.needs[1] = vacated;
+            added.end = cm_add_job(&plan->schedule, &spec).end;
         }
         if (added.end > added.first)
-            block->latest = added;
+            bundle->latest = added;
     }
-    of->latest = cm_end_stage(&plan->tasks);
+    of->latest = cm_end_stage(&plan->schedule);
 }
 
 static job_range add_sum(call_plan *plan, const pipeline *passes, wave *of, job_range earlier_sum)
 {
-    job_order order = passes->order_sum(passes->sum_subject, of);
+    job_spec spec = passes->describe_sum(passes->sum_subject, of);
 
-    order.needs[0] = of->latest;
-    order.needs[1] = earlier_sum;
-    cm_add_job(&plan->tasks, &order);
-    return of->latest = cm_end_stage(&plan->tasks);
+    spec.needs[0] = of->latest;
+    spec.needs[1] = earlier_sum;
+    cm_add_job(&plan->schedule, &spec);
+    return of->latest = cm_end_stage(&plan->schedule);
 }
 
-void cm_plan_waves(call_plan *plan, const pipeline *passes, route_block *end, job_range inputs,
+void cm_plan_waves(call_plan *plan, const pipeline *passes, route_bundle *end, job_range inputs,
                    job_range sum_inputs)
 {
-    const size_t depth = passes->pass_count + (passes->order_sum != NULL);
+    const size_t depth = passes->pass_count + (passes->describe_sum != NULL);
     const size_t places = ring_places(depth);
     bool fits;
     const size_t count = cut_waves(plan, end, depth, &fits);
@@ -107,8 +109,8 @@ void cm_plan_waves(call_plan *plan, const pipeline *passes, route_block *end, jo
     const size_t staying = fits ? 0 : count - size_min(count, places);
     wave *waves = plan->waves;
 
-    for (route_block *block = plan->blocks; block < end; block++)
-        block->latest = inputs;
+    for (route_bundle *bundle = plan->bundles; bundle < end; bundle++)
+        bundle->latest = inputs;
     for (size_t turn = 0; turn + 1 < count + depth; turn++) {
         for (size_t n = turn < count ? 0 : turn + 1 - count; n < depth && n <= turn; n++) {
             const size_t index = turn - n;
@@ -121,11 +123,11 @@ void cm_plan_waves(call_plan *plan, const pipeline *passes, route_block *end, jo
                 sum_inputs = add_sum(plan, passes, &waves[index], sum_inputs);
         }
     }
-    if (passes->order_sum) {
+    if (passes->describe_sum) {
         waves[staying].end = end;
         waves[staying].last = true;
         waves[staying].latest.end = waves[count - 1].latest.end;
         add_sum(plan, passes, &waves[staying], sum_inputs);
     }
-    cm_publish_stages(&plan->tasks, true);
+    cm_publish_stages(&plan->schedule, true);
 }

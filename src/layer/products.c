@@ -1,5 +1,5 @@
 /* The plain linear layers, and the product with selected experts. Each has two passes: prepare a
- * block's inputs, and multiply them by every matrix. */
+ * bundle's inputs, and multiply them by every matrix. */
 #include "layer/products.h"
 
 #include "base/error.h"
@@ -54,20 +54,20 @@ static void lay_out(void *argument, carver *from)
     cm_carve_plan(&self->plan, from,
                   (plan_bounds){.routes = routes,
                                 .experts = size_max(call->experts, 1),
-                                .jobs_for_a_block = 1 + call->count,
+                                .jobs_for_a_bundle = 1 + call->count,
                                 .passes = 2});
 }
 
-/* Returns the end of the blocks. */
-static route_block *cut_blocks(product_plan *self, size_t rows)
+/* Returns the end of the bundles. */
+static route_bundle *cut_bundles(product_plan *self, size_t rows)
 {
     const product_call *call = self->call;
-    const size_t most = cm_linear_block_tokens(&self->plan, rows, self->tokens * call->slots);
+    const size_t most = cm_linear_bundle_tokens(&self->plan, rows, self->tokens * call->slots);
 
     if (!call->experts)
-        return cm_cut_block(self->plan.blocks, block_of_tokens(0, self->tokens), most);
+        return cm_cut_bundle(self->plan.bundles, bundle_of_tokens(0, self->tokens), most);
     cm_sort_routes(&self->sorted, rows_from(call->ids, self->first_token), self->tokens, 0);
-    return cm_cut_sorted_routes(self->plan.blocks, &self->sorted, most);
+    return cm_cut_sorted_routes(self->plan.bundles, &self->sorted, most);
 }
 
 static cpumoe_status multiply_slice(void *argument, size_t first_token, size_t tokens,
@@ -90,22 +90,21 @@ static cpumoe_status multiply_slice(void *argument, size_t first_token, size_t t
     self->plan.workers = cm_workers_for(workspace, cost);
     TRY(cm_reserve(workspace, CALL_BUFFER, lay_out, self, error));
 
-    route_block *end = cut_blocks(self, rows);
-    if (end == self->plan.blocks)
+    route_bundle *end = cut_bundles(self, rows);
+    if (end == self->plan.bundles)
         return CPUMOE_OK;
     if (cm_needs_preparing(&self->inputs))
-        add_maker(&passes.passes[passes.pass_count++], cm_order_preparing, &self->inputs, false);
+        add_maker(&passes.passes[passes.pass_count++], cm_preparing_job, &self->inputs, false);
     for (size_t i = 0; i < call->count; i++)
-        add_maker(&passes.passes[passes.pass_count], cm_order_multiplying, &self->products[i],
-                  false);
+        add_maker(&passes.passes[passes.pass_count], cm_multiplying_job, &self->products[i], false);
     passes.pass_count++;
-    cm_begin_schedule(&self->plan.tasks);
+    cm_begin_schedule(&self->plan.schedule);
     cm_plan_waves(&self->plan, &passes, end, (job_range){0}, (job_range){0});
     cm_log(&workspace->context->log, CPUMOE_LOG_DEBUG,
            "product: %zu x %zu %s with %zu rows, kernel %s, %zu worker%s", rows, first->is.columns,
            first->format->name, tokens * call->slots, cm_rung_name(first->kernel->rung),
            self->plan.workers, self->plan.workers == 1 ? "" : "s");
-    return cm_run_schedule(workspace, &self->plan.tasks, self->plan.workers, error);
+    return cm_run_schedule(workspace, &self->plan.schedule, self->plan.workers, error);
 }
 
 static cpumoe_status multiply(cpumoe_workspace *workspace, const product_call *call, size_t tokens,

@@ -34,9 +34,9 @@ static multiplication carve_logits(routing *self, carver *from, const matrix *ro
 
 plan_bounds cm_carve_routing(routing *self, carver *from)
 {
-    const size_t tokens = self->inputs->rows, blocks = divide_up(tokens, MOST_TOKENS);
+    const size_t tokens = self->inputs->rows, bundles = divide_up(tokens, MOST_TOKENS);
 
-    self->blocks = carve(from, blocks, sizeof *self->blocks);
+    self->bundles = carve(from, bundles, sizeof *self->bundles);
     if (is_present(self->shared_router))
         self->shared_logits = carve_logits(self, from, self->shared_router);
     if (is_present(self->router)) {
@@ -48,12 +48,12 @@ plan_bounds cm_carve_routing(routing *self, carver *from)
             self->weights = carve(from, tokens * self->layer->top_k, sizeof *self->weights);
         }
     }
-    return (plan_bounds){.other_jobs = 2 * blocks + 2, .other_stages = 3};
+    return (plan_bounds){.other_jobs = 2 * bundles + 2, .other_stages = 3};
 }
 
 static void run_choosing(task now, task next, const worker *self)
 {
-    const routing *how = now.of->is.subject;
+    const routing *how = now.job->spec.subject;
     const size_t top_k = how->layer->top_k;
 
     (void)next;
@@ -65,7 +65,7 @@ static void run_choosing(task now, task next, const worker *self)
 
 static void finish_choosing(const job *done, const worker *self)
 {
-    const routing *how = done->is.subject;
+    const routing *how = done->spec.subject;
 
     (void)self;
     if (how->then)
@@ -74,22 +74,22 @@ static void finish_choosing(const job *done, const worker *self)
 
 static void add_preparing(routing *self)
 {
-    const job_order order = cm_order_preparing(self->inputs, &self->all_tokens);
+    const job_spec spec = cm_preparing_job(self->inputs, &self->all_tokens);
 
     if (cm_needs_preparing(self->inputs))
-        cm_add_job(&self->plan->tasks, &order);
-    self->prepared = cm_end_stage(&self->plan->tasks);
+        cm_add_job(&self->plan->schedule, &spec);
+    self->prepared = cm_end_stage(&self->plan->schedule);
 }
 
 static void add_logits(routing *self, multiplication *how)
 {
-    const route_block *block = self->blocks;
+    const route_bundle *bundle = self->bundles;
 
-    for (size_t done = 0; how->weights && done < self->inputs->rows; done += block++->count) {
-        job_order order = cm_order_multiplying(how, block);
+    for (size_t done = 0; how->weights && done < self->inputs->rows; done += bundle++->count) {
+        job_spec spec = cm_multiplying_job(how, bundle);
 
-        order.needs[0] = how->input->in_place ? (job_range){0} : self->prepared;
-        cm_add_job(&self->plan->tasks, &order);
+        spec.needs[0] = how->input->in_place ? (job_range){0} : self->prepared;
+        cm_add_job(&self->plan->schedule, &spec);
     }
 }
 
@@ -105,29 +105,29 @@ void cm_plan_routing(routing *self)
     /* Everything waits for the routes, so where they can, the routers go first. */
     const bool prepares_first =
         needs_prepared_inputs(&self->logits) || needs_prepared_inputs(&self->shared_logits);
-    schedule *tasks = &self->plan->tasks;
+    job_schedule *schedule = &self->plan->schedule;
 
-    self->all_tokens = block_of_tokens(0, tokens);
-    cm_cut_block(self->blocks, self->all_tokens,
-                 cm_linear_block_tokens(self->plan, self->router->is.rows, tokens));
+    self->all_tokens = bundle_of_tokens(0, tokens);
+    cm_cut_bundle(self->bundles, self->all_tokens,
+                  cm_linear_bundle_tokens(self->plan, self->router->is.rows, tokens));
     if (prepares_first)
         add_preparing(self);
     add_logits(self, &self->logits);
     add_logits(self, &self->shared_logits);
 
-    const job_range logits = cm_end_stage(tasks);
+    const job_range logits = cm_end_stage(schedule);
     if (!prepares_first)
         add_preparing(self);
-    self->added = (job_range){0, (uint32_t)tasks->job_count};
+    self->added = (job_range){0, (uint32_t)schedule->job_count};
     if (is_present(self->router)) {
-        cm_add_job(tasks, &(job_order){.type = &choosing,
-                                       .subject = self,
-                                       .items = (uint32_t)tokens,
-                                       .unit = 1,
-                                       .most = (uint32_t)tokens,
-                                       .item_cost = self->layer->experts * cost_of_an_expert,
-                                       .needs = {logits}});
-        cm_end_stage(tasks);
+        cm_add_job(schedule, &(job_spec){.type = &choosing,
+                                         .subject = self,
+                                         .items = (uint32_t)tokens,
+                                         .unit = 1,
+                                         .most = (uint32_t)tokens,
+                                         .item_cost = self->layer->experts * cost_of_an_expert,
+                                         .needs = {logits}});
+        cm_end_stage(schedule);
     }
 }
 
@@ -167,7 +167,7 @@ static void lay_out(void *argument, carver *from)
 
     const plan_bounds bounds = cm_carve_routing(&call->routes, from);
     cm_carve_spare_rows(&call->inputs, from, call->plan.workers);
-    cm_carve_schedule(&call->plan.tasks, from, call->plan.workspace, call->plan.workers,
+    cm_carve_schedule(&call->plan.schedule, from, call->plan.workspace, call->plan.workers,
                       bounds.other_jobs, bounds.other_stages);
 }
 
@@ -181,10 +181,10 @@ static cpumoe_status route_slice(void *argument, size_t first_token, size_t toke
     call->tokens = tokens;
     call->plan.workers = cm_workers_for(workspace, cm_cost_of_multiplying(call->router, tokens, 1));
     TRY(cm_reserve(workspace, CALL_BUFFER, lay_out, call, error));
-    cm_begin_schedule(&call->plan.tasks);
+    cm_begin_schedule(&call->plan.schedule);
     cm_plan_routing(&call->routes);
-    cm_publish_stages(&call->plan.tasks, true);
-    return cm_run_schedule(workspace, &call->plan.tasks, call->plan.workers, error);
+    cm_publish_stages(&call->plan.schedule, true);
+    return cm_run_schedule(workspace, &call->plan.schedule, call->plan.workers, error);
 }
 
 cpumoe_status cm_route(cpumoe_workspace *workspace, const cpumoe_layer *layer, const matrix *router,

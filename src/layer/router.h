@@ -23,7 +23,7 @@ typedef struct {
     void *then_subject;
 
     multiplication logits, shared_logits;
-    route_block all_tokens, *blocks;
+    route_bundle all_tokens, *bundles;
     scratch ranking;
     job_range prepared, added; /* the job that prepares the inputs, and all of these jobs */
 } routing;

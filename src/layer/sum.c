@@ -5,14 +5,14 @@
 #include <math.h>
 #include <string.h>
 
-static float weight_of(const summation *how, const route_block *block, size_t i)
+static float weight_of(const summation *how, const route_bundle *bundle, size_t i)
 {
-    if (!block->shared)
-        return how->weights.data ? weight_of_route(how->weights, block, i) : 1;
+    if (!bundle->shared)
+        return how->weights.data ? weight_of_route(how->weights, bundle, i) : 1;
     if (!how->shared_logits.data)
         return 1;
 
-    float padded[WIDEST_TILE] = {weight_of_route(how->shared_logits, block, i)};
+    float padded[WIDEST_TILE] = {weight_of_route(how->shared_logits, bundle, i)};
     how->context->kernels.rows.score(padded, padded, WIDEST_TILE, CPUMOE_SIGMOID, 0);
     return padded[0];
 }
@@ -32,23 +32,23 @@ static void clear_sums(const summation *how, span tokens, span columns)
     }
 }
 
-static void add_block(const summation *how, const route_block *block, span tokens, span columns)
+static void add_bundle(const summation *how, const route_bundle *bundle, span tokens, span columns)
 {
-    for (size_t i = 0; i < block->count; i++)
-        if (row_number(block, BY_ROUTE, i) - tokens.first * block->slots <
-            tokens.count * block->slots)
+    for (size_t i = 0; i < bundle->count; i++)
+        if (row_number(bundle, BY_ROUTE, i) - tokens.first * bundle->slots <
+            tokens.count * bundle->slots)
             how->context->kernels.rows.add_scaled(
-                (float *)row_of(how->sums, row_number(block, BY_TOKEN, i)) + columns.first,
-                (const float *)row_of(how->results, block->ring_row + i) + columns.first,
-                weight_of(how, block, i), padded_rows(columns.count));
+                (float *)row_of(how->sums, row_number(bundle, BY_TOKEN, i)) + columns.first,
+                (const float *)row_of(how->results, bundle->ring_row + i) + columns.first,
+                weight_of(how, bundle, i), padded_rows(columns.count));
 }
 
 static void add_wave(const summation *how, const wave *finished, span tokens, span columns)
 {
     if (finished->first)
         clear_sums(how, tokens, columns);
-    for (const route_block *block = finished->blocks; block < finished->end; block++)
-        add_block(how, block, tokens, columns);
+    for (const route_bundle *bundle = finished->bundles; bundle < finished->end; bundle++)
+        add_bundle(how, bundle, tokens, columns);
     for (size_t token = tokens.first; finished->last && token < tokens.first + tokens.count;
          token++)
         cm_write_row(how->context, how->output, token, columns.first,
@@ -57,42 +57,42 @@ static void add_wave(const summation *how, const wave *finished, span tokens, sp
 
 static void sum_tokens(task now, task next, const worker *self)
 {
-    const summation *how = now.of->is.subject;
+    const summation *how = now.job->spec.subject;
 
     (void)next, (void)self;
-    add_wave(how, now.of->is.part, (span){now.first, now.count}, (span){0, how->length});
+    add_wave(how, now.job->spec.part, (span){now.first, now.count}, (span){0, how->length});
 }
 
 static void sum_columns(task now, task next, const worker *self)
 {
-    const summation *how = now.of->is.subject;
+    const summation *how = now.job->spec.subject;
 
     (void)next, (void)self;
-    add_wave(how, now.of->is.part, (span){0, how->tokens}, (span){now.first, now.count});
+    add_wave(how, now.job->spec.part, (span){0, how->tokens}, (span){now.first, now.count});
 }
 
-job_order cm_order_summing(void *subject, const wave *finished)
+job_spec cm_summing_job(void *subject, const wave *finished)
 {
     static const job_type by_tokens = {.run = sum_tokens}, by_columns = {.run = sum_columns};
     const size_t cost_of_a_value = 24;
     const summation *how = subject;
-    job_order order = {.subject = subject, .part = finished};
+    job_spec spec = {.subject = subject, .part = finished};
     size_t rows = finished->last ? how->tokens : 0;
 
-    for (const route_block *block = finished->blocks; block < finished->end; block++)
-        rows += block->count;
+    for (const route_bundle *bundle = finished->bundles; bundle < finished->end; bundle++)
+        rows += bundle->count;
     /* Whole rows are read faster, but there must be enough of them to go round. */
     if (how->tokens >= size_min(2 * how->workers, how->length / WIDEST_TILE)) {
-        order.type = &by_tokens;
-        order.items = (uint32_t)how->tokens;
-        order.unit = 1;
-        order.most = order.items;
+        spec.type = &by_tokens;
+        spec.items = (uint32_t)how->tokens;
+        spec.unit = 1;
+        spec.most = spec.items;
     } else {
-        order.type = &by_columns;
-        order.items = (uint32_t)how->length;
-        order.unit = rows < 32 ? 4 * WIDEST_TILE : WIDEST_TILE;
-        order.most = MOST_ROWS;
+        spec.type = &by_columns;
+        spec.items = (uint32_t)how->length;
+        spec.unit = rows < 32 ? 4 * WIDEST_TILE : WIDEST_TILE;
+        spec.most = MOST_ROWS;
     }
-    order.item_cost = divide_up(rows * how->length * cost_of_a_value, order.items);
-    return order;
+    spec.item_cost = divide_up(rows * how->length * cost_of_a_value, spec.items);
+    return spec;
 }

@@ -16,4 +16,4 @@ typedef struct {
 } summation;
 
 /* `subject` is a summation. Where it has no `weights` or `shared_logits`, the weight is 1. */
-job_order cm_order_summing(void *subject, const wave *finished);
+job_spec cm_summing_job(void *subject, const wave *finished);

@@ -16,7 +16,7 @@ typedef struct {
 } pool_thread;
 
 struct thread_pool {
-    crew team;
+    crew crew;
     void *allocation;
     pthread_mutex_t turn;
     atomic_uint working_since, repair_claimed; /* fork counts */
@@ -34,10 +34,10 @@ static void *serve(void *argument)
 
     /* A thread inherits its creator's CPUs, which OpenMP may have narrowed to one. */
     if (pool->nodes > 1)
-        cm_confine_thread(&pool->machine->nodes[member * pool->nodes / pool->team.size].cpus);
+        cm_confine_thread(&pool->machine->nodes[member * pool->nodes / pool->crew.size].cpus);
     else if (pool->machine->caller_is_pinned)
         cm_confine_thread(&pool->machine->allowed);
-    cm_serve(&pool->team, member, true);
+    cm_serve(&pool->crew, member, true);
     return NULL;
 }
 
@@ -63,7 +63,7 @@ static int create_thread(pool_thread *self)
 static cpumoe_status start_threads(thread_pool *pool, size_t threads, cpumoe_error *error)
 {
     pthread_mutex_init(&pool->turn, NULL);
-    cm_form_crew(&pool->team, align_to_line(pool->threads + threads), threads);
+    cm_form_crew(&pool->crew, align_to_line(pool->threads + threads), threads);
     for (pool->started = 1; pool->started < threads; pool->started++) {
         pool->threads[pool->started].pool = pool;
 
@@ -106,7 +106,7 @@ void cm_pool_destroy(thread_pool *pool)
     if (!pool)
         return;
     if (has_its_threads(pool)) {
-        cm_dismiss_crew(&pool->team);
+        cm_dismiss_crew(&pool->crew);
         for (size_t i = 1; i < pool->started; i++)
             pthread_join(pool->threads[i].thread, NULL);
         pthread_mutex_destroy(&pool->turn);
@@ -123,7 +123,7 @@ static void repair_after_fork(thread_pool *pool)
         return;
     if (atomic_exchange(&pool->repair_claimed, forks) != forks) {
         /* The caller stands in for any that don't start. */
-        (void)start_threads(pool, pool->team.size, NULL);
+        (void)start_threads(pool, pool->crew.size, NULL);
         pool->working_since = forks;
     }
     while (pool->working_since != forks)
@@ -136,20 +136,20 @@ void cm_pool_run(void *user, size_t count, loop_body body, void *argument)
 
     repair_after_fork(pool);
     pthread_mutex_lock(&pool->turn);
-    cm_run_on_crew(&pool->team, count, body, argument);
+    cm_run_on_crew(&pool->crew, count, body, argument);
     pthread_mutex_unlock(&pool->turn);
 }
 
 void cm_pool_start(thread_pool *pool, loop_body body, void *argument)
 {
     repair_after_fork(pool);
-    cm_announce_loop(&pool->team, 2, body, argument);
+    cm_announce_loop(&pool->crew, 2, body, argument);
 }
 
 bool cm_pool_wait(thread_pool *pool)
 {
     if (!has_its_threads(pool))
         return false;
-    cm_join_loop(&pool->team);
+    cm_join_loop(&pool->crew);
     return true;
 }

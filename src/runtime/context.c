@@ -50,7 +50,7 @@ static cpumoe_status force_rung(cpumoe_context *context, const char *name, const
     }
     if (!can_run(*chosen, cpu, text))
         return FAIL(error, CPUMOE_UNSUPPORTED, "%s: %s %s", source, cm_rung_name(*chosen), text);
-    snprintf(context->isa_reason, sizeof context->isa_reason, "asked for by %s", source);
+    snprintf(context->rung_reason, sizeof context->rung_reason, "asked for by %s", source);
     return CPUMOE_OK;
 }
 
@@ -62,7 +62,7 @@ static rung try_amx(cpumoe_context *context, cpu_features cpu)
     if (amx != RUNG_COUNT && can_run(amx, cpu, why)) {
         int problem = cm_request_amx();
         if (!problem) {
-            snprintf(context->isa_reason, sizeof context->isa_reason,
+            snprintf(context->rung_reason, sizeof context->rung_reason,
                      "AMX was asked for and permitted; fp16 weights %s",
                      cpu.usable & HAS(AMX_FP16) ? "use tiles too"
                                                 : "stay on AVX-512, for lack of amx-fp16");
@@ -71,8 +71,8 @@ static rung try_amx(cpumoe_context *context, cpu_features cpu)
         snprintf(why, sizeof why, "needs the kernel's permission, which was refused: %s",
                  strerror(problem));
     }
-    snprintf(context->isa_reason, sizeof context->isa_reason, "AMX was asked for, but %s", why);
-    cm_log(&context->log, CPUMOE_LOG_WARNING, "%s; using %s", context->isa_reason,
+    snprintf(context->rung_reason, sizeof context->rung_reason, "AMX was asked for, but %s", why);
+    cm_log(&context->log, CPUMOE_LOG_WARNING, "%s; using %s", context->rung_reason,
            cm_rung_name(fallback));
     return fallback;
 }
@@ -83,10 +83,10 @@ static rung best_rung(cpumoe_context *context, cpu_features cpu)
     char why[128] = "is off until CPUMOE_AMX=1 asks for it";
 
     if (best + 1 == RUNG_COUNT) {
-        snprintf(context->isa_reason, sizeof context->isa_reason, "the highest rung");
+        snprintf(context->rung_reason, sizeof context->rung_reason, "the highest rung");
     } else {
         can_run(best + 1, cpu, why);
-        snprintf(context->isa_reason, sizeof context->isa_reason,
+        snprintf(context->rung_reason, sizeof context->rung_reason,
                  "the highest rung available; %s %s", cm_rung_name(best + 1), why);
     }
     return best;
@@ -232,14 +232,14 @@ static cpumoe_status set_up(cpumoe_context *context, const cpumoe_options *optio
     TRY(choose_executor(context, error));
 
     context->info = (cpumoe_context_info){.isa = context->info.isa,
-                                          .isa_reason = context->isa_reason,
+                                          .isa_reason = context->rung_reason,
                                           .cpu = context->cpu,
                                           .features = context->features,
                                           .threads = context->options.threads,
                                           .threads_reason = context->threads_reason,
                                           .cache_bytes = context->machine.cache_bytes,
                                           .cpu_quota = context->machine.quota};
-    cm_log(&context->log, CPUMOE_LOG_INFO, "rung %s: %s", context->info.isa, context->isa_reason);
+    cm_log(&context->log, CPUMOE_LOG_INFO, "rung %s: %s", context->info.isa, context->rung_reason);
     cm_log(&context->log, CPUMOE_LOG_INFO, "threads %zu: %s", context->info.threads,
            context->threads_reason);
     return CPUMOE_OK;

@@ -8,7 +8,7 @@
 
 enum { MOST_THREADS = 1024 };
 
-struct schedule;
+struct job_schedule;
 typedef struct placed_matrices placed_matrices;
 
 struct cpumoe_context {
@@ -23,10 +23,10 @@ struct cpumoe_context {
     placed_matrices *placed; /* with $CPUMOE_NUMA=1 on several nodes */
 
     /* For tests and the simulator: runs each schedule, in place of the executor. */
-    void (*stand_in)(void *parallel_for_user, struct schedule *plan, size_t workers);
+    void (*stand_in)(void *parallel_for_user, struct job_schedule *schedule, size_t workers);
 
     cpumoe_context_info info;
-    char isa_reason[256], threads_reason[256], features[256], cpu[CPU_NAME_BYTES];
+    char rung_reason[256], threads_reason[256], features[256], cpu[CPU_NAME_BYTES];
 };
 
 /* cpumoe_context_create, on a given machine. */

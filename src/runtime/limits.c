@@ -43,10 +43,10 @@ static cpumoe_status time_tasks(cpumoe_workspace *workspace, size_t tasks,
     const size_t threads = workspace->context->options.threads, cost = 20 * COST_OF_A_MICROSECOND;
 
     /* Sleeping threads take a while to reach their cores. */
-    TRY(cm_run_stage(workspace, threads, 4 * threads, cost, peak_task, &warm_up, error));
+    TRY(cm_run_one_job(workspace, threads, 4 * threads, cost, peak_task, &warm_up, error));
 
     const double start = monotonic_seconds();
-    TRY(cm_run_stage(workspace, threads, tasks, cost, run, probe, error));
+    TRY(cm_run_one_job(workspace, threads, tasks, cost, run, probe, error));
 
     const double rate = (double)tasks * *probe->done_by_a_task / (monotonic_seconds() - start);
     *best = rate > *best ? rate : *best;

@@ -10,25 +10,25 @@ size_t cm_workers_for(const cpumoe_workspace *workspace, size_t cost)
     return size_min(size_max(cost / least_share, 1), workspace->context->options.threads);
 }
 
-void cm_carve_schedule(schedule *plan, carver *from, const cpumoe_workspace *workspace,
+void cm_carve_schedule(job_schedule *schedule, carver *from, const cpumoe_workspace *workspace,
                        size_t workers, size_t jobs, size_t stages)
 {
     const cpumoe_context *context = workspace->context;
 
-    plan->nodes = workers >= context->nodes ? context->nodes : 1;
-    plan->seats = workers / plan->nodes;
-    plan->cursor_stride = cursor_stride_for(stages);
-    plan->cursors = carve(from, workers * plan->cursor_stride, sizeof *plan->cursors);
-    plan->stages = carve(from, stages, sizeof *plan->stages);
-    plan->jobs = carve(from, jobs, sizeof *plan->jobs);
-    plan->cancelled = context->options.cancelled;
-    plan->cancelled_user = context->options.cancelled_user;
+    schedule->nodes = workers >= context->nodes ? context->nodes : 1;
+    schedule->seats = workers / schedule->nodes;
+    schedule->cursor_stride = cursor_stride_for(stages);
+    schedule->cursors = carve(from, workers * schedule->cursor_stride, sizeof *schedule->cursors);
+    schedule->stages = carve(from, stages, sizeof *schedule->stages);
+    schedule->jobs = carve(from, jobs, sizeof *schedule->jobs);
+    schedule->cancelled = context->options.cancelled;
+    schedule->cancelled_user = context->options.cancelled_user;
 }
 
 /* ---- One schedule ---- */
 
 typedef struct {
-    schedule *plan;
+    job_schedule *schedule;
     const topology *machine;
 } assignment;
 
@@ -37,80 +37,80 @@ static void work(void *argument, size_t index)
     const assignment *given = argument;
     const float_mode callers = enter_float_mode();
 
-    cm_work(given->plan, index,
-            given->plan->nodes > 1 ? cm_node_of_cpu(given->machine, cm_current_cpu()) : 0);
+    cm_work(given->schedule, index,
+            given->schedule->nodes > 1 ? cm_node_of_cpu(given->machine, cm_current_cpu()) : 0);
     leave_float_mode(callers);
 }
 
-cpumoe_status cm_run_schedule(cpumoe_workspace *workspace, schedule *plan, size_t workers,
+cpumoe_status cm_run_schedule(cpumoe_workspace *workspace, job_schedule *schedule, size_t workers,
                               cpumoe_error *error)
 {
     const cpumoe_context *context = workspace->context;
-    assignment given = {plan, &context->machine};
+    assignment given = {schedule, &context->machine};
 
     if (context->stand_in)
-        context->stand_in(context->options.parallel_for_user, plan, workers);
+        context->stand_in(context->options.parallel_for_user, schedule, workers);
     else if (workers == 1)
         work(&given, 0);
     else if (workspace->region)
         cm_run_on_crew(workspace->region, workers, work, &given);
     else
         context->options.parallel_for(context->options.parallel_for_user, workers, work, &given);
-    return plan->stopped ? FAIL(error, CPUMOE_CANCELLED, "the call was cancelled") : CPUMOE_OK;
+    return schedule->stopped ? FAIL(error, CPUMOE_CANCELLED, "the call was cancelled") : CPUMOE_OK;
 }
 
 /* ---- One job ---- */
 
 typedef struct {
-    schedule plan;
+    job_schedule schedule;
     const cpumoe_workspace *workspace;
     size_t workers;
     void (*run)(const void *subject, size_t index, const worker *self);
     const void *subject;
-} plain_stage;
+} lone_job;
 
-static void lay_out_stage(void *argument, carver *from)
+static void lay_out_lone_job(void *argument, carver *from)
 {
-    plain_stage *self = argument;
+    lone_job *self = argument;
 
-    cm_carve_schedule(&self->plan, from, self->workspace, self->workers, 1, 1);
+    cm_carve_schedule(&self->schedule, from, self->workspace, self->workers, 1, 1);
 }
 
 static void run_items(task now, task next, const worker *self)
 {
-    const plain_stage *loop = now.of->is.subject;
+    const lone_job *loop = now.job->spec.subject;
 
     (void)next;
     for (size_t i = now.first; i < now.first + now.count; i++)
         loop->run(loop->subject, i, self);
 }
 
-cpumoe_status cm_run_stage(cpumoe_workspace *workspace, size_t workers, size_t count,
-                           size_t cost_of_each,
-                           void (*run)(const void *subject, size_t index, const worker *self),
-                           const void *subject, cpumoe_error *error)
+cpumoe_status cm_run_one_job(cpumoe_workspace *workspace, size_t workers, size_t count,
+                             size_t cost_of_each,
+                             void (*run)(const void *subject, size_t index, const worker *self),
+                             const void *subject, cpumoe_error *error)
 {
     static const job_type items = {.run = run_items};
-    plain_stage self = {.workspace = workspace, .workers = workers, .run = run, .subject = subject};
+    lone_job self = {.workspace = workspace, .workers = workers, .run = run, .subject = subject};
 
-    TRY(cm_reserve(workspace, STAGE_BUFFER, lay_out_stage, &self, error));
-    cm_begin_schedule(&self.plan);
-    cm_add_job(&self.plan, &(job_order){.type = &items,
-                                        .subject = &self,
-                                        .items = (uint32_t)count,
-                                        .unit = 1,
-                                        .most = (uint32_t)count,
-                                        .item_cost = cost_of_each});
-    cm_end_stage(&self.plan);
-    cm_publish_stages(&self.plan, true);
-    return cm_run_schedule(workspace, &self.plan, workers, error);
+    TRY(cm_reserve(workspace, ONE_JOB_BUFFER, lay_out_lone_job, &self, error));
+    cm_begin_schedule(&self.schedule);
+    cm_add_job(&self.schedule, &(job_spec){.type = &items,
+                                           .subject = &self,
+                                           .items = (uint32_t)count,
+                                           .unit = 1,
+                                           .most = (uint32_t)count,
+                                           .item_cost = cost_of_each});
+    cm_end_stage(&self.schedule);
+    cm_publish_stages(&self.schedule, true);
+    return cm_run_schedule(workspace, &self.schedule, workers, error);
 }
 
 /* ---- Several schedules ---- */
 
 /* The first of the executor's tasks to begin leads a crew of those that follow. */
 typedef struct {
-    crew team;
+    crew crew;
     atomic_size_t arrivals;
     cpumoe_workspace *workspace;
     cpumoe_status (*body)(void *argument, cpumoe_error *error);
@@ -126,13 +126,13 @@ static void lead_or_serve(void *argument, size_t index)
 
     (void)index;
     if (member) {
-        cm_serve(&self->team, member, false);
+        cm_serve(&self->crew, member, false);
         return;
     }
-    self->workspace->region = &self->team;
+    self->workspace->region = &self->crew;
     self->status = self->body(self->argument, self->error);
     self->workspace->region = NULL;
-    cm_dismiss_crew(&self->team);
+    cm_dismiss_crew(&self->crew);
 }
 
 cpumoe_status cm_in_one_region(cpumoe_workspace *workspace,
@@ -147,7 +147,7 @@ cpumoe_status cm_in_one_region(cpumoe_workspace *workspace,
         return body(argument, error);
 
     long_region self = {.workspace = workspace, .body = body, .argument = argument, .error = error};
-    cm_form_crew(&self.team, workspace->crew_members, threads);
+    cm_form_crew(&self.crew, workspace->crew_members, threads);
     context->options.parallel_for(context->options.parallel_for_user, threads, lead_or_serve,
                                   &self);
     return self.status;

@@ -7,18 +7,18 @@
 size_t cm_workers_for(const cpumoe_workspace *workspace, size_t cost);
 
 /* Gives a schedule its seats, and room for so many jobs and stages. */
-void cm_carve_schedule(schedule *plan, carver *from, const cpumoe_workspace *workspace,
+void cm_carve_schedule(job_schedule *schedule, carver *from, const cpumoe_workspace *workspace,
                        size_t workers, size_t jobs, size_t stages);
 
 /* Tasks run in the standard float mode. The only error is CPUMOE_CANCELLED. */
-cpumoe_status cm_run_schedule(cpumoe_workspace *workspace, schedule *plan, size_t workers,
+cpumoe_status cm_run_schedule(cpumoe_workspace *workspace, job_schedule *schedule, size_t workers,
                               cpumoe_error *error);
 
-/* A schedule of one job: run(subject, i, worker) for each i below `count`. Uses STAGE_BUFFER. */
-cpumoe_status cm_run_stage(cpumoe_workspace *workspace, size_t workers, size_t count,
-                           size_t cost_of_each,
-                           void (*run)(const void *subject, size_t index, const worker *self),
-                           const void *subject, cpumoe_error *error);
+/* A schedule of one job: run(subject, i, worker) for each i below `count`. Uses ONE_JOB_BUFFER. */
+cpumoe_status cm_run_one_job(cpumoe_workspace *workspace, size_t workers, size_t count,
+                             size_t cost_of_each,
+                             void (*run)(const void *subject, size_t index, const worker *self),
+                             const void *subject, cpumoe_error *error);
 
 /* Calls `body`, which may run any number of schedules. Together they make one parallel region. */
 cpumoe_status cm_in_one_region(cpumoe_workspace *workspace,

@@ -11,7 +11,7 @@ typedef struct {
 } buffer;
 
 /* Code that keeps its memory while it makes other calls needs a buffer of its own. */
-typedef enum { CALL_BUFFER, STAGE_BUFFER, COMPOUND_BUFFER, BUFFER_COUNT } buffer_role;
+typedef enum { CALL_BUFFER, ONE_JOB_BUFFER, COMPOUND_BUFFER, BUFFER_COUNT } buffer_role;
 
 struct cpumoe_workspace {
     const cpumoe_context *context;

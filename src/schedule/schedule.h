@@ -34,7 +34,7 @@ typedef struct job job;
 typedef struct worker worker;
 
 typedef struct {
-    job *of; /* NULL for no task */
+    job *job; /* NULL for no task */
     size_t first, count;
 } task;
 
@@ -62,10 +62,10 @@ typedef struct {
     uint32_t unit, most; /* a task has whole units of items, and no more items than `most` */
     uint64_t item_cost;
     job_range needs[2];
-} job_order;
+} job_spec;
 
 struct job {
-    _Alignas(CACHE_LINE) job_order is;
+    _Alignas(CACHE_LINE) job_spec spec;
     _Alignas(CACHE_LINE) uint32_t node_items; /* each node's share */
     uint64_t start, end;                      /* on its stage's line */
     _Alignas(CACHE_LINE) atomic_size_t left;  /* items not yet done, and 1 more for `finish` */
@@ -73,14 +73,14 @@ struct job {
 
 typedef struct {
     job_range jobs;
-    uint32_t runs; /* for each node */
+    uint32_t segments; /* for each node */
     bool last;
     atomic_bool drained; /* all of it has been claimed */
-    uint64_t cost, run_cost;
+    uint64_t cost, segment_cost;
     uint64_t later_cost; /* of a seat's runs in the stages after this one */
 } stage;
 
-typedef struct schedule {
+typedef struct job_schedule {
     size_t nodes, seats; /* seats on each node */
     job *jobs;
     stage *stages;
@@ -97,7 +97,7 @@ typedef struct schedule {
     atomic_bool drained;                          /* every task has been claimed */
 
     _Alignas(CACHE_LINE) size_t stage_count, job_count; /* so far */
-} schedule;
+} job_schedule;
 
 /* ---- Making a schedule ---- */
 
@@ -108,17 +108,17 @@ static inline size_t cursor_stride_for(size_t stages)
 }
 
 /* Empties a schedule whose other fields are set. */
-void cm_begin_schedule(schedule *plan);
+void cm_begin_schedule(job_schedule *schedule);
 
 /* Adds a job to the stage being made, and returns the range that holds it alone. */
-job_range cm_add_job(schedule *plan, const job_order *order);
+job_range cm_add_job(job_schedule *schedule, const job_spec *spec);
 
 /* Ends the stage being made, and returns its jobs. A stage with none is left out. */
-job_range cm_end_stage(schedule *plan);
+job_range cm_end_stage(job_schedule *schedule);
 
 /* Lets workers see the stages made so far, of which at least one must be new. Unless the schedule
  * is `complete`, the `finish` of one of its jobs must add the rest, and call this again. */
-void cm_publish_stages(schedule *plan, bool complete);
+void cm_publish_stages(job_schedule *schedule, bool complete);
 
 /* ---- Running it ---- */
 
@@ -133,9 +133,9 @@ typedef struct {
 struct worker {
     size_t index; /* among the executor's tasks */
     size_t node, seat;
-    size_t own_stage;      /* its runs in earlier stages are all claimed */
-    size_t helped_stage;   /* and so are everybody's, before this one */
-    size_t runs_inspected; /* in that stage */
+    size_t own_stage;          /* its runs in earlier stages are all claimed */
+    size_t helped_stage;       /* and so are everybody's, before this one */
+    size_t segments_inspected; /* in that stage */
     const job *known_ready;
     bool is_alone; /* among vacant seats */
     claim coming;  /* what it would claim next */
@@ -143,14 +143,14 @@ struct worker {
 };
 
 /* `node` is where the thread runs. */
-worker cm_take_seat(schedule *plan, size_t index, size_t node);
+worker cm_take_seat(job_schedule *schedule, size_t index, size_t node);
 
 typedef enum { TASK_CLAIMED, MUST_WAIT, NOTHING_LEFT } claim_result;
 
 /* Never blocks. After TASK_CLAIMED, run the task and call cm_end_task. */
-claim_result cm_claim_task(schedule *plan, worker *self, claim *claimed);
+claim_result cm_claim_task(job_schedule *schedule, worker *self, claim *claimed);
 
-void cm_end_task(schedule *plan, const worker *self, const claim *done);
+void cm_end_task(job_schedule *schedule, const worker *self, const claim *done);
 
 /* Claims and runs tasks until none is left, or the schedule is cancelled. */
-void cm_work(schedule *plan, size_t index, size_t node);
+void cm_work(job_schedule *schedule, size_t index, size_t node);

@@ -277,17 +277,17 @@ static void a_long_call_can_be_cancelled_and_the_workspace_used_again(void **sta
 
 static size_t seats_with_work;
 
-/* Counts the seats whose own runs hold rows of both passes. */
-static void inspect_plan(void *user, schedule *plan, size_t workers)
+/* Counts the seats whose own segments hold rows of both passes. */
+static void inspect_plan(void *user, job_schedule *schedule, size_t workers)
 {
     (void)user;
     seats_with_work = 0;
     for (size_t seat = 0; seat < workers; seat++) {
         size_t stages = 0;
 
-        for (size_t i = 0; i < plan->published; i++)
-            stages += plan->stages[i].runs > seat &&
-                      plan->jobs[plan->stages[i].jobs.first].is.type->prefetch != NULL;
+        for (size_t i = 0; i < schedule->published; i++)
+            stages += schedule->stages[i].segments > seat &&
+                      schedule->jobs[schedule->stages[i].jobs.first].spec.type->prefetch != NULL;
         seats_with_work += stages >= 4;
     }
 }

@@ -1,4 +1,4 @@
-#include "bindings/ggml/steps.h"
+#include "bindings/ggml/runner.h"
 
 #include "base/error.h"
 #include "base/sizes.h"
@@ -45,7 +45,7 @@ static cpumoe_status fit_context(runner *self, cpumoe_error *error)
 void free_runner(runner *self)
 {
     drop_context(self);
-    free(self->staged.bytes);
+    free(self->parked.bytes);
     free(self->input.bytes);
     free(self->ids.bytes);
     free(self->weights.bytes);
@@ -163,24 +163,24 @@ static cpumoe_status run_expert_product(runner *self, const tensor *product, cpu
                                  &batch, product->sources[1]->shape[1] > 1, error);
 }
 
-static cpumoe_status run_linears(runner *self, const step *group, cpumoe_error *error)
+static cpumoe_status run_linears(runner *self, const action *products, cpumoe_error *error)
 {
     cpumoe_matrix matrices[MOST_LINEARS];
     cpumoe_batch batches[MOST_LINEARS];
     const cpumoe_matrix *matrix_list[MOST_LINEARS];
     const cpumoe_batch *batch_list[MOST_LINEARS];
 
-    for (size_t i = 0; i < group->count; i++) {
-        const linear *each = &group->linears[i];
+    for (size_t i = 0; i < products->count; i++) {
+        const linear *each = &products->linears[i];
 
         matrices[i] = matrix_of(each->product);
         batches[i] = batch_of(each->product, each->product);
-        if (each->is_staged)
-            batches[i].output = self->staged.bytes + each->scratch_offset;
+        if (each->is_parked)
+            batches[i].output = self->parked.bytes + each->scratch_offset;
         matrix_list[i] = &matrices[i];
         batch_list[i] = &batches[i];
     }
-    return cpumoe_linears(self->workspace, group->count, matrix_list, batch_list, error);
+    return cpumoe_linears(self->workspace, products->count, matrix_list, batch_list, error);
 }
 
 enum { COPY_TASK_BYTES = 1 << 15 };
@@ -189,36 +189,36 @@ typedef struct {
     uint8_t *to;
     const uint8_t *from;
     size_t bytes;
-} copy_job;
+} copy_args;
 
 static void copy_part(void *argument, size_t index)
 {
-    const copy_job *job = argument;
+    const copy_args *copy = argument;
     const size_t start = index * COPY_TASK_BYTES;
 
-    memcpy(job->to + start, job->from + start, size_min(COPY_TASK_BYTES, job->bytes - start));
+    memcpy(copy->to + start, copy->from + start, size_min(COPY_TASK_BYTES, copy->bytes - start));
 }
 
-static void run_copy(runner *self, const linear *staged)
+static void run_copy(runner *self, const linear *parked)
 {
-    copy_job job = {staged->product->data, self->staged.bytes + staged->scratch_offset,
-                    host.ggml_nbytes(staged->product)};
+    copy_args copy = {parked->product->data, self->parked.bytes + parked->scratch_offset,
+                      host.ggml_nbytes(parked->product)};
 
-    if (job.bytes > COPY_TASK_BYTES)
-        run_on_team(self->team, divide_up(job.bytes, COPY_TASK_BYTES), copy_part, &job);
+    if (copy.bytes > COPY_TASK_BYTES)
+        run_on_team(self->team, divide_up(copy.bytes, COPY_TASK_BYTES), copy_part, &copy);
     else
-        copy_part(&job, 0);
+        copy_part(&copy, 0);
 }
 
-cpumoe_status run_step(runner *self, const step *next, team *threads, cpumoe_error *error)
+cpumoe_status run_action(runner *self, const action *next, team *threads, cpumoe_error *error)
 {
     self->team = threads;
     TRY(fit_context(self, error));
     switch (next->kind) {
-    case STEP_LAYER: return run_layer(self, &next->layer, error);
-    case STEP_EXPERT_PRODUCT: return run_expert_product(self, next->linears[0].product, error);
-    case STEP_LINEARS: return run_linears(self, next, error);
-    case STEP_COPY: run_copy(self, &next->linears[0]);
+    case ACTION_LAYER: return run_layer(self, &next->layer, error);
+    case ACTION_EXPERT_PRODUCT: return run_expert_product(self, next->linears[0].product, error);
+    case ACTION_LINEARS: return run_linears(self, next, error);
+    case ACTION_COPY: run_copy(self, &next->linears[0]);
     }
     return CPUMOE_OK;
 }

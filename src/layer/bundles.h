@@ -1,8 +1,8 @@
-/* Routes, sorted by expert and cut into blocks.
+/* Routes, sorted by expert and cut into bundles.
  *
- * A route is one slot of one token, and has the number token * slots + slot. A block is some routes
- * of one expert, whose weights are read once for all of them. A plain linear layer has one expert
- * and one slot, so its blocks are ranges of tokens. */
+ * A route is one slot of one token, and has the number token * slots + slot. A bundle is some
+ * routes of one expert, whose weights are read once for all of them. A plain linear layer has one
+ * expert and one slot, so its bundles are ranges of tokens. */
 #pragma once
 
 #include "layer/batch.h"
@@ -16,11 +16,11 @@ typedef struct {
     uint32_t ring_row; /* of its first route: see plan.h */
     bool shared;       /* it is the shared expert's */
     job_range latest;  /* while planning: the jobs that its next one needs */
-} route_block;
+} route_bundle;
 
-static inline route_block block_of_tokens(size_t first, size_t count)
+static inline route_bundle bundle_of_tokens(size_t first, size_t count)
 {
-    return (route_block){.first = (uint32_t)first, .count = (uint32_t)count, .slots = 1};
+    return (route_bundle){.first = (uint32_t)first, .count = (uint32_t)count, .slots = 1};
 }
 
 /* How the rows of an array are numbered. */
@@ -31,19 +31,19 @@ typedef struct {
     row_key key;
 } keyed_array;
 
-/* The row of a block's route number `i`. */
-static inline size_t row_number(const route_block *block, row_key key, size_t i)
+/* The row of a bundle's route number `i`. */
+static inline size_t row_number(const route_bundle *bundle, row_key key, size_t i)
 {
     if (key == BY_RING)
-        return block->ring_row + i;
+        return bundle->ring_row + i;
 
-    const uint32_t route = block->routes ? block->routes[i] : block->first + (uint32_t)i;
-    return key == BY_TOKEN ? route / block->slots : route;
+    const uint32_t route = bundle->routes ? bundle->routes[i] : bundle->first + (uint32_t)i;
+    return key == BY_TOKEN ? route / bundle->slots : route;
 }
 
-static inline void *row_for(keyed_array from, const route_block *block, size_t i)
+static inline void *row_for(keyed_array from, const route_bundle *bundle, size_t i)
 {
-    return row_of(from.rows, row_number(block, from.key, i));
+    return row_of(from.rows, row_number(bundle, from.key, i));
 }
 
 /* Larger batches are taken this many tokens at a time, which bounds the workspace. Reading the
@@ -65,10 +65,10 @@ sorted_routes cm_carve_sorted_routes(carver *from, size_t tokens, size_t slots, 
 /* Leaves out the skipped routes, and those to experts that aren't held. */
 void cm_sort_routes(sorted_routes *sorted, array ids, size_t tokens, size_t first_expert);
 
-/* Each writes blocks of at most `most` routes, a multiple of MOST_TOKENS, and returns the place
+/* Each writes bundles of at most `most` routes, a multiple of MOST_TOKENS, and returns the place
  * after them. */
-route_block *cm_cut_block(route_block *to, route_block whole, size_t most);
-route_block *cm_cut_sorted_routes(route_block *to, const sorted_routes *sorted, size_t most);
+route_bundle *cm_cut_bundle(route_bundle *to, route_bundle whole, size_t most);
+route_bundle *cm_cut_sorted_routes(route_bundle *to, const sorted_routes *sorted, size_t most);
 
 /* In an output that has a row of `length` values for each route. */
 void cm_zero_skipped_routes(array output, size_t length, array ids, size_t tokens, size_t slots,

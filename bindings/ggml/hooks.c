@@ -4,11 +4,11 @@
  * notice. But a public function such as ggml_backend_dev_init does no more than call one slot of
  * the object that it is given. So we give it a decoy, whose every word is a function that reports
  * its own place. */
-#include "bindings/ggml/slots.h"
+#include "bindings/ggml/hooks.h"
 
 #include "base/error.h"
 
-static size_t places[SLOT_COUNT];
+static size_t places[HOOK_COUNT];
 static size_t place_called, calls;
 
 #define EIGHT(X, n) X(n##0) X(n##1) X(n##2) X(n##3) X(n##4) X(n##5) X(n##6) X(n##7)
@@ -24,7 +24,7 @@ static size_t place_called, calls;
     }
 OCTAL_PLACES(REPORTER)
 
-static bool note_place(slot which)
+static bool note_place(hook which)
 {
     const bool one_call = calls == 1;
 
@@ -33,7 +33,7 @@ static bool note_place(slot which)
     return one_call;
 }
 
-cpumoe_status find_slots(cpumoe_error *error)
+cpumoe_status find_hooks(cpumoe_error *error)
 {
 #define WORD(place) report_##place,
     void *(*words[])(void) = {OCTAL_PLACES(WORD)};
@@ -56,7 +56,7 @@ cpumoe_status find_slots(cpumoe_error *error)
                         host.ggml_version());
 }
 
-any_function replace_slot(void *object, slot which, any_function function)
+any_function install_hook(void *object, hook which, any_function function)
 {
     any_function *word = (any_function *)object + places[which];
     const any_function original = *word;

@@ -10,10 +10,10 @@ typedef enum {
     REGISTRY_GET_PROC_ADDRESS,
     BACKEND_GRAPH_COMPUTE,
     BACKEND_FREE,
-    SLOT_COUNT
-} slot;
+    HOOK_COUNT
+} hook;
 
-cpumoe_status find_slots(cpumoe_error *error);
+cpumoe_status find_hooks(cpumoe_error *error);
 
 /* Returns the function that was there. */
-any_function replace_slot(void *object, slot which, any_function function);
+any_function install_hook(void *object, hook which, any_function function);

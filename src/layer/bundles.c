@@ -1,4 +1,4 @@
-#include "layer/blocks.h"
+#include "layer/bundles.h"
 
 #include "layer/matrix.h"
 
@@ -52,7 +52,7 @@ void cm_sort_routes(sorted_routes *sorted, array ids, size_t tokens, size_t firs
 }
 
 /* The cuts fall between the even chunks that kernels take. */
-route_block *cm_cut_block(route_block *to, route_block whole, size_t most)
+route_bundle *cm_cut_bundle(route_bundle *to, route_bundle whole, size_t most)
 {
     const size_t each = whole.count <= most ? most : most / MOST_TOKENS * chunk_size(whole.count);
 
@@ -65,16 +65,16 @@ route_block *cm_cut_block(route_block *to, route_block whole, size_t most)
     return to;
 }
 
-route_block *cm_cut_sorted_routes(route_block *to, const sorted_routes *sorted, size_t most)
+route_bundle *cm_cut_sorted_routes(route_bundle *to, const sorted_routes *sorted, size_t most)
 {
     for (uint32_t expert = 0, start = 0; start < sorted->count; start = sorted->ends[expert++])
         if (sorted->ends[expert] > start)
-            to = cm_cut_block(to,
-                              (route_block){.routes = sorted->routes + start,
-                                            .count = sorted->ends[expert] - start,
-                                            .slots = (uint32_t)sorted->slots,
-                                            .expert = expert},
-                              most);
+            to = cm_cut_bundle(to,
+                               (route_bundle){.routes = sorted->routes + start,
+                                              .count = sorted->ends[expert] - start,
+                                              .slots = (uint32_t)sorted->slots,
+                                              .expert = expert},
+                               most);
     return to;
 }
 

@@ -1,4 +1,4 @@
-/* Runs a plan's steps as calls of the library. */
+/* Runs a plan's actions as calls of the library. */
 #pragma once
 
 #include "bindings/ggml/plan.h"
@@ -14,12 +14,12 @@ typedef struct {
     bool (*cancelled)(void *user); /* as in cpumoe_options */
     void *cancelled_user;
 
-    team *team; /* that of the step in hand */
+    team *team; /* that of the action in hand */
     cpumoe_context *context;
     cpumoe_workspace *workspace;
-    scratch staged;              /* as large as the plan's `staged_bytes` */
+    scratch parked;              /* as large as the plan's `parked_bytes` */
     scratch input, ids, weights; /* for a layer's operands, where the host's won't do */
 } runner;
 
-cpumoe_status run_step(runner *self, const step *next, team *threads, cpumoe_error *error);
+cpumoe_status run_action(runner *self, const action *next, team *threads, cpumoe_error *error);
 void free_runner(runner *self);
