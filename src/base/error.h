@@ -19,7 +19,9 @@
 /* The arguments may include `error->message` itself, to put a prefix before it. */
 void cm_describe_error(cpumoe_error *error, const char *format, ...) PRINTF_LIKE(2);
 
-/* Copies a caller's descriptor, from an older or a newer header, into one of ours. */
+/* A descriptor is a public struct that begins with its own size. This copies a caller's, which may
+ * come from an older or a newer header. Fields that it lacks become zero, and fields that we lack
+ * must be zero. */
 cpumoe_status cm_read_descriptor(void *ours, size_t our_size, const void *theirs, const char *name,
                                  cpumoe_error *error);
 

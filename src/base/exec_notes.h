@@ -1,6 +1,6 @@
 /* How the plug-in tells `cpumoe exec` that it was loaded: it writes one letter into the file that
- * this variable names. A file reaches programs that a pipe would not, such as those that Ollama
- * starts. */
+ * this environment variable names. It is a file because a pipe would not reach programs that the
+ * host starts in its turn, as Ollama does. */
 #pragma once
 
 #define EXEC_NOTES "CPUMOE_EXEC_NOTES"

@@ -5,7 +5,8 @@
 
 #include <cpumoe/cpumoe.h>
 
-/* The held experts, less any identity experts among them. `held_experts` must be filled in. */
+/* How many experts the matrices hold: the held ones, less any identity experts among them, which
+ * have no weights. `held_experts` must be filled in. */
 static inline size_t experts_with_matrices(const cpumoe_layer *layer)
 {
     const size_t end = size_min(layer->first_expert + layer->held_experts,

@@ -15,7 +15,8 @@ typedef struct {
     int level;
 } logger;
 
-/* From a caller's callback, which may be NULL, and $CPUMOE_LOG. */
+/* Sets up a log at the level of $CPUMOE_LOG. If `write` is NULL, the log goes to stderr where that
+ * variable is set, and otherwise nowhere. */
 cpumoe_status cm_open_log(logger *log, log_callback write, void *user, cpumoe_error *error);
 
 static inline bool is_logged(const logger *log, cpumoe_log_level level)
@@ -25,7 +26,7 @@ static inline bool is_logged(const logger *log, cpumoe_log_level level)
 
 void cm_log(const logger *log, cpumoe_log_level level, const char *format, ...) PRINTF_LIKE(3);
 
-/* An empty variable counts as unset. */
+/* getenv, but an empty variable counts as unset. */
 static inline const char *environment(const char *name)
 {
     const char *value = getenv(name);

@@ -1,3 +1,5 @@
+/* Turns the values of a CPU's registers into features. The bit numbers are those of CPUID, and of
+ * Linux's AT_HWCAP and AT_HWCAP2. */
 #include "cpu/features.h"
 
 #include <stdbool.h>
@@ -9,6 +11,7 @@ static uint32_t if_bit(uint32_t value, int bit, uint32_t feature)
 
 cpu_features cm_x86_features(const x86_registers *registers)
 {
+    /* The bits of XCR0 that say that the operating system saves each kind of register. */
     const uint64_t avx_state = 0x6, avx512_state = avx_state | 0xe0, amx_state = 0x60000;
     const bool has_leaf7 = registers->highest_leaf >= 7;
     const uint32_t ecx1 = registers->leaf1_ecx;

@@ -29,18 +29,20 @@ typedef struct {
     uint32_t unsaved; /* in the CPU, but the operating system doesn't save their registers */
 } cpu_features;
 
-/* Leaves beyond the highest hold whatever the CPU returned for them. */
+/* The results of CPUID and XGETBV. Leaves beyond `highest_leaf` hold whatever the CPU returned for
+ * them, and are ignored. */
 typedef struct {
     uint32_t highest_leaf, leaf1_ecx;
     uint32_t leaf7_eax, leaf7_ebx, leaf7_ecx, leaf7_edx, leaf7_1_eax;
     uint64_t xcr0;
 } x86_registers;
 
-/* Pure functions. */
+/* These only interpret their arguments, so tests can ask about any CPU. */
 cpu_features cm_x86_features(const x86_registers *registers);
 cpu_features cm_arm_features(uint64_t hwcap, uint64_t hwcap2);
 const char *cm_feature_name(int feature);
 
+/* The features of the machine that we run on. */
 cpu_features cm_detect_features(void);
 
 enum { CPU_NAME_BYTES = 49 };

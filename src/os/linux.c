@@ -1,3 +1,4 @@
+/* What os/system.h and os/topology.h need of Linux's system calls. */
 #include "os/system.h"
 
 #include "base/error.h"
@@ -102,7 +103,8 @@ static uint8_t *page_of(const void *address)
     return (uint8_t *)address - (uintptr_t)address % page_size();
 }
 
-/* mincore won't do: for a file that the user doesn't own, it calls every page resident. */
+/* We read the process's page map. mincore won't do: for a file that the user doesn't own, it calls
+ * every page resident. */
 page_probe cm_open_page_probe(void)
 {
     return open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
@@ -126,11 +128,11 @@ void cm_close_page_probe(page_probe probe)
 void cm_read_ahead(const void *address, size_t size)
 {
     /* Linux cuts a request short at the device's read-ahead size, which is at least this. */
-    const size_t piece = (size_t)128 << 10;
+    const size_t request = (size_t)128 << 10;
     const uint8_t *end = (const uint8_t *)address + size;
 
-    for (uint8_t *at = page_of(address); at < end; at += size_min(piece, (size_t)(end - at)))
-        madvise(at, size_min(piece, (size_t)(end - at)), MADV_WILLNEED);
+    for (uint8_t *at = page_of(address); at < end; at += size_min(request, (size_t)(end - at)))
+        madvise(at, size_min(request, (size_t)(end - at)), MADV_WILLNEED);
 }
 
 int cm_move_to_node(const void *address, size_t size, int node)
@@ -148,8 +150,8 @@ int cm_move_to_node(const void *address, size_t size, int node)
         (void)*at;
     if (syscall(SYS_mbind, first, end - first, PREFERRED_POLICY, &nodes, MOST_NODES + 1, MOVE))
         return errno;
-    /* The pages stay. The policy must not: it splits the mapping, and a process has few of those.
-     */
+    /* Take the policy back, which leaves the pages where they now are. Each range with a policy of
+     * its own is a separate mapping, and a process may have only so many. */
     syscall(SYS_mbind, first, end - first, DEFAULT_POLICY, NULL, 0, 0);
     return 0;
 }

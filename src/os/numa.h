@@ -4,8 +4,8 @@
 #include "base/log.h"
 #include "os/topology.h"
 
-/* Moves each node's rows of each expert to that node, with no copy. The matrix has its strides
- * filled in. A transposed one stays, as each of its pages has every node's rows. Returns false,
- * after a warning, if the system refuses. */
+/* Moves each node's share of the rows of each expert to that node, with no copy. The matrix must
+ * have its strides filled in. A transposed matrix stays where it is, as each of its pages holds
+ * rows of every node. If the system refuses, this logs a warning and returns false. */
 bool cm_spread_over_nodes(const cpumoe_matrix *weights, size_t experts, const topology *machine,
                           const logger *log);

@@ -15,7 +15,7 @@ typedef struct {
     size_t size;
 } mapping;
 
-/* Read-only. The message names the path. */
+/* Maps a whole file, read-only. An error's message names the path. */
 cpumoe_status cm_map_file(const char *path, mapping *file, cpumoe_error *error);
 void cm_unmap(mapping *file);
 
@@ -25,7 +25,8 @@ void cm_unmap(mapping *file);
 #define PATH_SEPARATORS "/"
 #endif
 
-/* A broken link is an OTHER_FILE, so that opening it names the fault. */
+/* A broken link counts as an OTHER_FILE, so that the caller tries to open it and gets an error that
+ * says what is wrong. */
 typedef enum { NO_FILE, FOLDER, OTHER_FILE } file_kind;
 
 file_kind cm_kind_of_file(const char *path);
@@ -35,7 +36,7 @@ typedef cpumoe_status (*file_visitor)(void *user, const char *name, cpumoe_error
 
 cpumoe_status cm_list_folder(const char *path, file_visitor visit, void *user, cpumoe_error *error);
 
-/* ---- Memory: advice, and so never an error for the computation ---- */
+/* ---- Memory. Where the system ignores or refuses a request, results stay the same ---- */
 
 /* The first address from this one on that begins a cache line. */
 static inline void *align_to_line(void *address)
@@ -43,13 +44,14 @@ static inline void *align_to_line(void *address)
     return (uint8_t *)address + -(uintptr_t)address % CACHE_LINE;
 }
 
-/* SIZE_MAX if unknown. */
+/* The machine's RAM in bytes, or SIZE_MAX if that is unknown. */
 size_t cm_physical_memory(void);
 
-/* That, or the cgroup's limit where it is lower. The page cache counts against both. */
+/* The machine's RAM, or the cgroup's limit if that is lower. The page cache counts against both. */
 size_t cm_memory_limit(void);
 
-/* Zeroed, writable, and in huge pages if the system has them. Released by cm_unmap. */
+/* Allocates zeroed memory, in huge pages if the system has them. Returns NULL if it can't. Release
+ * `memory` with cm_unmap. */
 uint8_t *cm_map_huge_pages(size_t size, mapping *memory);
 
 /* Tells whether the page at `address` is in this process's page tables, and so certainly in memory.
@@ -67,10 +69,11 @@ int cm_move_to_node(const void *address, size_t size, int node);
 
 /* ---- The CPU ---- */
 
-/* For the whole process. Returns 0 or an errno. */
+/* Asks for permission to use AMX, for the whole process. Returns 0 or an errno. */
 int cm_request_amx(void);
 
-/* Changes in the child at each fork, where our threads are gone. */
+/* A number that changes in the child at each fork. That is how the pool learns that its threads are
+ * gone. */
 unsigned cm_fork_count(void);
 
 /* Sleeps if the word has this value, until cm_wake_all. May return early. */

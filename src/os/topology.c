@@ -1,3 +1,4 @@
+/* Reads the machine's cores, caches and NUMA nodes, and the cgroup's limits, from Linux's files. */
 #include "os/topology.h"
 
 #include "base/compiler.h"
@@ -10,7 +11,7 @@
 
 enum { TEXT_BYTES = 4096 };
 
-/* The start of the file at the formatted path, or "" if there is none. */
+/* Reads the start of the file at the formatted path into `text`. A missing file gives "". */
 PRINTF_LIKE(2) static char *read_text(char text[TEXT_BYTES], const char *format, ...)
 {
     va_list arguments;
@@ -49,7 +50,8 @@ static void merge(cpu_mask *into, cpu_mask more)
         into->bits[i] |= more.bits[i];
 }
 
-/* Adds the CPUs that share this one's last-level cache to `counted`. */
+/* Returns the size of this CPU's last-level cache, or 0. Adds the CPUs that share it to
+ * `counted`. */
 static size_t last_level_cache(const char *root, size_t cpu, cpu_mask *counted)
 {
     char text[TEXT_BYTES];
@@ -108,39 +110,40 @@ static void read_nodes(const char *root, const cpu_mask *allowed, topology *mach
     }
 }
 
-/* In CPUs; not positive if this cgroup sets none. Version 2 writes "max" for that, version 1 -1. */
-static double quota_of(const char *root, const char *group, bool version2)
+/* One cgroup's CPU quota, in CPUs. It is zero or less if there is none, for which version 2 writes
+ * "max" and version 1 writes -1. */
+static double quota_of(const char *root, const char *cgroup, bool version2)
 {
     char text[TEXT_BYTES], *rest;
     long quota, period;
 
     if (version2) {
-        quota = strtol(read_text(text, "%s/sys/fs/cgroup%s/cpu.max", root, group), &rest, 10);
+        quota = strtol(read_text(text, "%s/sys/fs/cgroup%s/cpu.max", root, cgroup), &rest, 10);
         period = strtol(rest, NULL, 10);
     } else {
-        quota = strtol(read_text(text, "%s/sys/fs/cgroup/cpu%s/cpu.cfs_quota_us", root, group),
+        quota = strtol(read_text(text, "%s/sys/fs/cgroup/cpu%s/cpu.cfs_quota_us", root, cgroup),
                        NULL, 10);
-        period = strtol(read_text(text, "%s/sys/fs/cgroup/cpu%s/cpu.cfs_period_us", root, group),
+        period = strtol(read_text(text, "%s/sys/fs/cgroup/cpu%s/cpu.cfs_period_us", root, cgroup),
                         NULL, 10);
     }
     return period > 0 ? (double)quota / (double)period : 0;
 }
 
-/* In bytes; not positive if this cgroup sets none. Version 2 also throttles above memory.high, by
- * dropping the page cache. */
-static double memory_limit_of(const char *root, const char *group, bool version2)
+/* One cgroup's memory limit in bytes, or zero if there is none. Version 2's memory.high counts as a
+ * limit too, as the page cache is dropped above it. */
+static double memory_limit_of(const char *root, const char *cgroup, bool version2)
 {
     char text[TEXT_BYTES];
 
     if (!version2)
         return (double)strtoull(
-            read_text(text, "%s/sys/fs/cgroup/memory%s/memory.limit_in_bytes", root, group), NULL,
+            read_text(text, "%s/sys/fs/cgroup/memory%s/memory.limit_in_bytes", root, cgroup), NULL,
             10);
 
     const double most =
-        (double)strtoull(read_text(text, "%s/sys/fs/cgroup%s/memory.max", root, group), NULL, 10);
+        (double)strtoull(read_text(text, "%s/sys/fs/cgroup%s/memory.max", root, cgroup), NULL, 10);
     const double high =
-        (double)strtoull(read_text(text, "%s/sys/fs/cgroup%s/memory.high", root, group), NULL, 10);
+        (double)strtoull(read_text(text, "%s/sys/fs/cgroup%s/memory.high", root, cgroup), NULL, 10);
     return high > 0 && (most == 0 || high < most) ? high : most;
 }
 
@@ -153,9 +156,11 @@ static bool lists_controller(const char *controllers, const char *name)
     return strstr(fenced, wanted) != NULL;
 }
 
-/* The tightest limit from our cgroup up, or 0. A container may see only the top of that path. */
+/* The tightest limit of our cgroup and its ancestors, or 0. A container may see only the top of
+ * that path. */
 static double tightest_limit(const char *root, const char *controller,
-                             double (*limit_of)(const char *root, const char *group, bool version2))
+                             double (*limit_of)(const char *root, const char *cgroup,
+                                                bool version2))
 {
     char text[TEXT_BYTES], *lines;
     double tightest = 0;
@@ -163,17 +168,17 @@ static double tightest_limit(const char *root, const char *controller,
     read_text(text, "%s/proc/self/cgroup", root);
     for (char *line = strtok_r(text, "\n", &lines); line; line = strtok_r(NULL, "\n", &lines)) {
         char *controllers = strchr(line, ':');
-        char *group = controllers ? strchr(++controllers, ':') : NULL;
-        if (!group)
+        char *cgroup = controllers ? strchr(++controllers, ':') : NULL;
+        if (!cgroup)
             continue;
 
-        *group++ = '\0';
+        *cgroup++ = '\0';
         bool version2 = *controllers == '\0';
         if (!version2 && !lists_controller(controllers, controller))
             continue;
-        for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
+        for (char *end = cgroup + strlen(cgroup); end; end = strrchr(cgroup, '/')) {
             *end = '\0';
-            double limit = limit_of(root, group, version2);
+            double limit = limit_of(root, cgroup, version2);
             if (limit > 0 && (tightest == 0 || limit < tightest))
                 tightest = limit;
         }

@@ -18,7 +18,7 @@ typedef struct {
 
 typedef struct {
     cpu_mask allowed;
-    bool caller_is_pinned;   /* by OpenMP, to fewer CPUs than those */
+    bool caller_is_pinned;   /* OpenMP has narrowed the caller to a part of `allowed` */
     size_t cpus;             /* logical, within the affinity mask */
     size_t cores;            /* physical */
     size_t efficiency_cores; /* among those */
@@ -38,7 +38,9 @@ static inline bool has_cpu(const cpu_mask *mask, size_t cpu)
     return mask->bits[cpu / 64] >> cpu % 64 & 1;
 }
 
-/* Node n takes a matrix's rows from n times this on: pairs of tiles, the same for every caller. */
+/* How many of a matrix's rows each NUMA node gets: node n has those from n times this on. The
+ * scheduler and the code that moves weights must agree on it. It is a multiple of 32, which is two
+ * of the widest tiles. */
 static inline size_t rows_per_node(size_t rows, size_t nodes)
 {
     return (rows + 32 * nodes - 1) / (32 * nodes) * 32;
@@ -46,7 +48,8 @@ static inline size_t rows_per_node(size_t rows, size_t nodes)
 
 void cm_detect_topology(topology *machine);
 
-/* From the /sys and /proc that lie under `root`. What can't be read is left unknown. */
+/* Reads the /sys and /proc that lie under `root`, which is "" except in tests. What can't be read
+ * is left unknown. */
 void cm_read_topology(const char *root, const cpu_mask *allowed, topology *machine);
 
 /* The tightest limit of the cgroups that we are in, in bytes, or SIZE_MAX. */
@@ -58,7 +61,8 @@ void cm_add_openmp_places(cpu_mask *allowed);
 /* An index into `nodes`; 0 for a CPU that is on none of them, or for -1. */
 size_t cm_node_of_cpu(const topology *machine, int cpu);
 
-/* A thread for each physical core, within the quota. */
+/* The default thread count: one for each physical core, within the quota. `reason` gets a
+ * description of what was found. */
 size_t cm_default_threads(const topology *machine, char *reason, size_t reason_size);
 
 /* Keeps the calling thread on these CPUs, if the system agrees. */

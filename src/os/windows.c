@@ -1,3 +1,4 @@
+/* What os/system.h and os/topology.h need of Windows. */
 #include "os/system.h"
 
 #include "base/error.h"
@@ -161,7 +162,7 @@ int cm_move_to_node(const void *address, size_t size, int node)
     return ENOSYS;
 }
 
-/* There is nothing to ask for: Windows enables the tiles' state at their first use. */
+/* There is nothing to ask for: Windows enables AMX's registers at their first use. */
 int cm_request_amx(void)
 {
     return 0;
@@ -194,7 +195,8 @@ unsigned cm_fork_count(void)
     return 0;
 }
 
-/* Within the process's own processor group, which has at most 64 CPUs. It reports no NUMA nodes. */
+/* Sees only the process's own processor group, which has at most 64 CPUs, and reports no NUMA
+ * nodes. */
 void cm_detect_topology(topology *machine)
 {
     SYSTEM_LOGICAL_PROCESSOR_INFORMATION entries[512];

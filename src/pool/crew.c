@@ -10,19 +10,21 @@ static const uint64_t dismissed = UINT64_MAX;
 
 /* ---- Waiting ---- */
 
-/* Follows the store that a waiter looks for. All these atomics are sequentially consistent, so
- * either we see the sleeper, or it sees that store. */
-static void ring(bell *which)
+/* Call this after the store that the waiters are looking for. No wakeup is lost: all these atomics
+ * are sequentially consistent, so either we see the sleeper, or it sees that store. */
+static void wake_sleepers(wait_queue *queue)
 {
-    if (which->sleepers) {
-        which->rings++;
-        cm_wake_all(&which->rings);
+    if (queue->sleepers) {
+        queue->wakeups++;
+        cm_wake_all(&queue->wakeups);
     }
 }
 
+/* Returns false if it gives up. */
 static bool spin_until_above(const _Atomic uint64_t *word, uint64_t value)
 {
-    /* Long enough to bridge a host's work between calls, short enough to leave it the cores. */
+    /* This is long enough to bridge a host's own work between two calls, and short enough to leave
+     * the cores to the host when it has more to do. */
     const double spin_seconds = 100e-6;
     double deadline = 0;
 
@@ -41,14 +43,14 @@ static bool spin_until_above(const _Atomic uint64_t *word, uint64_t value)
     }
 }
 
-static void wait_until_above(const _Atomic uint64_t *word, uint64_t value, bell *rung_on_change)
+static void wait_until_above(const _Atomic uint64_t *word, uint64_t value, wait_queue *queue)
 {
     if (spin_until_above(word, value))
         return;
-    rung_on_change->sleepers++;
-    for (unsigned rings = rung_on_change->rings; *word <= value; rings = rung_on_change->rings)
-        cm_sleep_while(&rung_on_change->rings, rings);
-    rung_on_change->sleepers--;
+    queue->sleepers++;
+    for (unsigned wakeups = queue->wakeups; *word <= value; wakeups = queue->wakeups)
+        cm_sleep_while(&queue->wakeups, wakeups);
+    queue->sleepers--;
 }
 
 /* ---- Loops ---- */
@@ -70,6 +72,7 @@ static size_t count_of(uint64_t announced)
     return announced & ((1 << COUNT_BITS) - 1);
 }
 
+/* The member and the leader may both try, and one of them wins. */
 static bool claim_share(crew *self, size_t member, uint64_t announced)
 {
     _Atomic uint64_t *progress = &self->members[member].progress;
@@ -92,14 +95,14 @@ void cm_serve(crew *self, size_t member, bool may_move)
         announced = self->announced;
         if (announced == dismissed)
             return;
-        /* In a virtual machine, Linux often wakes a thread on its waker's CPU and leaves it there.
-         */
+        /* In a virtual machine, Linux often wakes a thread on the CPU of the thread that woke it,
+         * and leaves it there. */
         if (may_move && cm_current_cpu() == self->leaders_cpu)
             cm_leave_cpu(self->leaders_cpu);
         if (member < count_of(announced) && claim_share(self, member, announced)) {
             run_share(self, member, announced);
             self->members[member].progress = 2 * number_of(announced) + 1;
-            ring(&self->share_done);
+            wake_sleepers(&self->share_done);
         }
     }
 }
@@ -110,7 +113,7 @@ void cm_announce_loop(crew *self, size_t count, loop_body body, void *argument)
     self->argument = argument;
     atomic_store_explicit(&self->leaders_cpu, cm_current_cpu(), memory_order_relaxed);
     self->announced = (number_of(self->announced) + 1) << COUNT_BITS | count;
-    ring(&self->loop_announced);
+    wake_sleepers(&self->loop_announced);
 }
 
 void cm_join_loop(crew *self)
@@ -136,5 +139,5 @@ void cm_run_on_crew(void *self, size_t count, loop_body body, void *argument)
 void cm_dismiss_crew(crew *self)
 {
     self->announced = dismissed;
-    ring(&self->loop_announced);
+    wake_sleepers(&self->loop_announced);
 }

@@ -18,8 +18,9 @@ typedef struct {
 struct thread_pool {
     crew crew;
     void *allocation;
-    pthread_mutex_t turn;
-    atomic_uint working_since, repair_claimed; /* fork counts */
+    pthread_mutex_t turn;       /* held by the caller that leads the crew */
+    atomic_uint working_since;  /* the fork count at which the threads were started */
+    atomic_uint repair_claimed; /* the one at which some thread set out to start them again */
     const topology *machine;
     size_t nodes;
     size_t started;        /* threads, the caller included */
@@ -41,7 +42,8 @@ static void *serve(void *argument)
     return NULL;
 }
 
-/* The host's asynchronous signals are not for our threads, which inherit the mask set here. */
+/* A signal that is sent to the process should reach one of the host's threads, not ours. So a new
+ * thread inherits a mask that blocks all signals but faults and the profiler's. */
 static int create_thread(pool_thread *self)
 {
 #if defined(_WIN32)
@@ -114,7 +116,9 @@ void cm_pool_destroy(thread_pool *pool)
     free(pool->allocation);
 }
 
-/* The child of a fork has none of our threads, and one of them may have held the mutex. */
+/* Starts the threads again if this process is the child of a fork, which has none of them. The
+ * mutex is made anew too, as a thread that is gone may have held it. One caller does this while any
+ * others wait. */
 static void repair_after_fork(thread_pool *pool)
 {
     const unsigned forks = cm_fork_count();
@@ -122,7 +126,7 @@ static void repair_after_fork(thread_pool *pool)
     if (pool->working_since == forks)
         return;
     if (atomic_exchange(&pool->repair_claimed, forks) != forks) {
-        /* The caller stands in for any that don't start. */
+        /* If a thread doesn't start, the crew's leader does its share. */
         (void)start_threads(pool, pool->crew.size, NULL);
         pool->working_since = forks;
     }

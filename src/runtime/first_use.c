@@ -23,8 +23,8 @@ cpumoe_status cm_start_placing(cpumoe_context *context, cpumoe_error *error)
                            : FAIL(error, CPUMOE_OUT_OF_MEMORY, "no memory for a table of matrices");
 }
 
-/* False if it was there already, or if the table is too full, at many times any model's matrices.
- */
+/* Returns false if the address was there already, or if the table is too full. The table has room
+ * for many times the matrices of any model. */
 static bool add_address(placed_matrices *placed, uintptr_t address)
 {
     const size_t home = address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - TABLE_BITS);

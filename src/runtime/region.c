@@ -5,7 +5,8 @@
 
 size_t cm_workers_for(const cpumoe_workspace *workspace, size_t cost)
 {
-    /* Sharing a call takes some twenty fetches of cache lines from another core. */
+    /* To bring in another worker takes some twenty fetches of cache lines from another core, so it
+     * must get at least this much to do. */
     const size_t least_share = 2 * COST_OF_A_MICROSECOND;
     return size_min(size_max(cost / least_share, 1), workspace->context->options.threads);
 }
@@ -108,7 +109,9 @@ cpumoe_status cm_run_one_job(cpumoe_workspace *workspace, size_t workers, size_t
 
 /* ---- Several schedules ---- */
 
-/* The first of the executor's tasks to begin leads a crew of those that follow. */
+/* A region that lasts for several schedules. The host's executor is called once, and we make a crew
+ * of the threads that it sends. The first to arrive is the leader and runs `body`, whose schedules
+ * then go to that crew. */
 typedef struct {
     crew crew;
     atomic_size_t arrivals;

@@ -1,4 +1,5 @@
-/* A workspace: memory that grows to fit the largest call. */
+/* A workspace is the memory of one call at a time. It grows to fit the largest call, so that later
+ * ones allocate nothing. */
 #pragma once
 
 #include "base/sizes.h"
@@ -10,13 +11,14 @@ typedef struct {
     size_t capacity;
 } buffer;
 
-/* Code that keeps its memory while it makes other calls needs a buffer of its own. */
+/* A buffer's contents are lost at the next cm_reserve for it. A compound layer keeps rows while it
+ * makes plain calls and runs single jobs, so each of the three has a buffer. */
 typedef enum { CALL_BUFFER, ONE_JOB_BUFFER, COMPOUND_BUFFER, BUFFER_COUNT } buffer_role;
 
 struct cpumoe_workspace {
     const cpumoe_context *context;
     buffer buffers[BUFFER_COUNT];
-    uint32_t rungs; /* a bit for each whose product kernels ran in this call */
+    uint32_t rungs; /* a bit for each rung whose product kernels ran in this call */
     cpumoe_workspace_info info;
 
     crew *region;              /* inside cm_in_one_region, the threads of that region */
@@ -27,7 +29,9 @@ struct cpumoe_workspace {
     bool pending;
 };
 
-/* Hands out aligned pieces of a buffer. With no `base` it only adds up their sizes. */
+/* A carver cuts arrays from a buffer, one after another, each on a new cache line. Without a `base`
+ * it returns NULL for each and only adds up their sizes, so the same code can measure a buffer and
+ * then divide it: see cm_reserve. */
 typedef struct {
     uint8_t *base;
     size_t used;
@@ -35,12 +39,12 @@ typedef struct {
 
 static inline void *carve(carver *from, size_t count, size_t each)
 {
-    void *piece = from->base ? from->base + from->used : NULL;
+    void *carved = from->base ? from->base + from->used : NULL;
     from->used = size_add(from->used, round_up(size_multiply(count, each), CACHE_LINE));
-    return piece;
+    return carved;
 }
 
-/* A piece for each worker. */
+/* Memory of which each worker has a part to itself. */
 typedef struct {
     uint8_t *base;
     size_t stride;
@@ -52,13 +56,14 @@ static inline scratch carve_scratch(carver *from, size_t workers, size_t bytes)
     return (scratch){carve(from, workers, stride), stride};
 }
 
-static inline void *scratch_of(scratch pieces, const worker *self)
+static inline void *scratch_of(scratch memory, const worker *self)
 {
-    return pieces.base + self->index * pieces.stride;
+    return memory.base + self->index * memory.stride;
 }
 
-/* Calls `lay_out` to learn its needs, grows the buffer if it must, and calls it again for real. The
- * needs must not be larger for a smaller batch. */
+/* Gives a plan its memory. `lay_out` carves all that the plan needs, and is called twice: first to
+ * measure, and again once the buffer is large enough. It must never need more for a smaller
+ * batch. */
 cpumoe_status cm_reserve(cpumoe_workspace *workspace, buffer_role role,
                          void (*lay_out)(void *plan, carver *from), void *plan,
                          cpumoe_error *error);

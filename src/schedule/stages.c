@@ -1,4 +1,4 @@
-/* Makes a schedule. */
+/* Makes a schedule: lays each stage's jobs out on a line, and cuts that into segments. */
 #include "schedule/schedule.h"
 
 #include "base/sizes.h"
@@ -13,7 +13,7 @@ void cm_begin_schedule(job_schedule *schedule)
     schedule->stage_count = schedule->job_count = 0;
     atomic_init(&schedule->published, 0);
     atomic_init(&schedule->stopped, false);
-    atomic_init(&schedule->drained, false);
+    atomic_init(&schedule->all_claimed, false);
 }
 
 static uint32_t first_job_of_new_stage(const job_schedule *schedule)
@@ -43,7 +43,7 @@ job_range cm_end_stage(job_schedule *schedule)
     if (jobs.first == jobs.end)
         return jobs;
 
-    /* A run that is shorter than this would cost more to hand over than to do. */
+    /* A segment that is shorter than this would cost more to hand to another core than to do. */
     const uint64_t least_segment = COST_OF_A_MICROSECOND / 8;
     stage *made = &schedule->stages[schedule->stage_count++];
 
@@ -52,7 +52,7 @@ job_range cm_end_stage(job_schedule *schedule)
     made->segments = (uint32_t)size_min(size_max(made->cost / least_segment, 1), schedule->seats);
     made->segment_cost = divide_up(made->cost, made->segments);
     made->last = false;
-    atomic_init(&made->drained, false);
+    atomic_init(&made->all_claimed, false);
     return jobs;
 }
 
