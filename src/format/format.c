@@ -1,7 +1,8 @@
+/* Looks formats up in the list, by their public numbers and by their places. */
 #include "format/format.h"
 
 static const cpumoe_format_info formats[FORMAT_COUNT] = {
-#define X(NAME, name, weights, bytes) {CPUMOE_##NAME, #NAME, weights, bytes},
+#define X(NAME, name, weights, bytes, ...) {CPUMOE_##NAME, #NAME, weights, bytes},
     ALL_FORMATS(X)
 #undef X
 };

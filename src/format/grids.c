@@ -1,3 +1,4 @@
+/* Expands the packed entries of grid_entries.h into the tables of grids.h, at compile time. */
 #include "format/grids.h"
 
 #include "format/grid_entries.h"

@@ -1,9 +1,13 @@
-/* The i-quants' grids, in the three forms that look-ups want. */
+/* The grids of the IQ formats. A grid is a table whose entries are 4 or 8 weights each, and a block
+ * stores indices into it. A weight is given as its level: 0 for the grid's smallest value, 1 for
+ * the next, and so on.
+ *
+ * Each grid is kept in three forms, because instruction sets look entries up in different ways. */
 #pragma once
 
 #include <stdint.h>
 
-/* Each table has `entries` elements. */
+/* Each of the tables has `entries` elements. */
 typedef struct {
     int entries;
     int width;                /* weights in an entry: 4 or 8 */

@@ -10,7 +10,7 @@ typedef struct {
     size_t block_weights, block_bytes;
 } codec;
 
-#define CODEC(name, ...) ((codec){name##_scheme, __VA_ARGS__})
+#define CODEC(name, weights, bytes, ...) ((codec){name##_scheme, weights, bytes})
 
 /* Passed beside the codec: inside it, gcc would resolve the call too late to fold the constants. */
 typedef void (*decoder)(row_tile rows, sink *out);
@@ -63,7 +63,7 @@ INLINE input_layout layout_for(codec format)
 }
 
 /* For lists of formats, after DEFINE_PRODUCT. */
-#define INSTALL_PRODUCT(NAME, name, block_weights, block_bytes)                               \
+#define INSTALL_PRODUCT(NAME, name, block_weights, block_bytes, ...)                          \
     table->products[FORMAT_##NAME] =                                                          \
         (product_kernel){name##_product, layout_for(CODEC(name, block_weights, block_bytes)), \
                          name##_scheme.in_strips ? 8 * LANES : LANES, THIS_RUNG, 0};

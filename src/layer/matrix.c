@@ -60,6 +60,7 @@ static cpumoe_status check_transposed(const matrix *bound, const char *name, cpu
 static cpumoe_status check_layout(matrix *bound, const char *name, cpumoe_error *error)
 {
     cpumoe_matrix *is = &bound->is;
+    const plane_layout layout = bound->layout = plane_layout_of(is->format);
 
     TRY(cm_check_reserved(&is->reserved[1], 1, name, error));
     if (is->zeros_borrow && !is->zeros_less_one)
@@ -70,18 +71,18 @@ static cpumoe_status check_layout(matrix *bound, const char *name, cpumoe_error 
     is->transposed |= is_always_transposed(is->format);
     if (is->transposed)
         TRY(check_transposed(bound, name, error));
-    if (is->format == CPUMOE_FP8)
+    if (layout.spans_rows)
         TRY(check_group_side(&is->group_rows, 1, is->rows, name, "group_rows", error));
     else
         is->group_rows = 1;
     if (!has_float_scales(is->format)) {
         is->group_columns = GROUP;
-        if (is->format == CPUMOE_MXFP8)
+        if (layout.scales == SCALES_E8M0)
             is->group_scale_format = CPUMOE_E8M0;
         return CPUMOE_OK;
     }
     if (!is_float_format(is->group_scale_format) &&
-        !(is->format == CPUMOE_FP8 && is->group_scale_format == CPUMOE_E8M0))
+        !(layout.may_be_e8m0 && is->group_scale_format == CPUMOE_E8M0))
         return FAIL(error, CPUMOE_BAD_ARGUMENT,
                     "%s: the groups' scales must be F32, F16 or BF16, or for FP8 E8M0", name);
     return check_group_side(&is->group_columns, GROUP, is->columns, name, "group_columns", error);
@@ -134,10 +135,10 @@ cpumoe_status cm_bind_matrix(matrix *bound, const cpumoe_context *context,
 
     const kernel_table *kernels = &context->kernels;
     const size_t index = cm_format_index(bound->is.format);
-    if (exact && bound->is.transposed && index < FLOAT_FORMAT_COUNT)
+    if (exact && bound->is.transposed && is_float_format(bound->is.format))
         return FAIL(error, CPUMOE_UNSUPPORTED, "%s can't be transposed floats", name);
     bound->kernel = exact && is_fp8_format(bound->is.format) ? &kernels->exact_fp8
-                    : index >= FLOAT_FORMAT_COUNT            ? &kernels->products[index]
+                    : !is_float_format(bound->is.format)     ? &kernels->products[index]
                     : exact                                  ? &kernels->exact[index]
                     : bound->is.transposed                   ? &kernels->transposed[index]
                                                              : &kernels->products[index];

@@ -8,6 +8,7 @@
 typedef struct {
     cpumoe_matrix is; /* with its defaults filled in; no rows if the matrix is absent */
     const cpumoe_format_info *format;
+    plane_layout layout;
     extent extents[PLANE_KINDS];
     const product_kernel *kernel, *few_tokens;
 } matrix;
@@ -79,7 +80,7 @@ static inline size_t most_slab_rows(const matrix *of, size_t tokens)
     if (fitting < USUAL_ROWS)
         return fitting & -(size_t)(4 * WIDEST_TILE);
     /* A stream of AWQ has only half a byte for each row of the slab. */
-    if (of->is.format == CPUMOE_AWQ && fitting >= MOST_ROWS)
+    if (of->layout.order == NIBBLE_PER_ROW && fitting >= MOST_ROWS)
         return MOST_ROWS;
     return fitting >= MOST_ROWS / 2 ? MOST_ROWS / 2 : USUAL_ROWS;
 }
@@ -88,5 +89,5 @@ static inline size_t most_slab_rows(const matrix *of, size_t tokens)
  * would decode them all for a narrower slab too. */
 static inline size_t slab_unit(const matrix *of)
 {
-    return of->is.format == CPUMOE_AWQ ? WIDEST_STRIP : WIDEST_TILE;
+    return of->layout.order == NIBBLE_PER_ROW ? WIDEST_STRIP : WIDEST_TILE;
 }

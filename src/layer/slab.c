@@ -30,7 +30,7 @@ static const uint8_t *slab_address(slab rows, plane_kind kind)
     return row_address(plane_of(is, kind), rows.expert,
                        kind == CODES    ? rows.first
                        : kind == SCALES ? rows.first / is->group_rows
-                                        : rows.first * zero_bits(is->format) / 32);
+                                        : rows.first * rows.of->layout.zero_bits / 32);
 }
 
 static uint8_t shift_for(size_t side)
@@ -50,7 +50,7 @@ static const group_planes unscaled = {
 static group_planes planes_of(slab rows, bool repeat, slab next)
 {
     const cpumoe_matrix *is = &rows.of->is;
-    const size_t bits = zero_bits(is->format);
+    const size_t bits = rows.of->layout.zero_bits;
 
     return (group_planes){.scales = slab_address(rows, SCALES),
                           .zeros = slab_address(rows, ZEROS),
@@ -81,7 +81,7 @@ static void run_kernel(const product_kernel *kernel, slab rows, bool repeat, sla
     job.next = slab_address(next, CODES);
     job.next_bytes = next.count * next.of->is.row_stride;
     job.planes = &unscaled;
-    if (is_planar(is->format)) {
+    if (rows.of->layout.scales != SCALES_NONE) {
         planes = planes_of(rows, repeat, next);
         job.planes = &planes;
         job.adjacent = false;
