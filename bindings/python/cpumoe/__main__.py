@@ -1,4 +1,4 @@
-"""The `cpumoe` command: hands over to the tool that came with the package."""
+"""The `cpumoe` command, which starts the compiled tool that came with the package."""
 
 import os
 import sys

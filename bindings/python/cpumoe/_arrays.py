@@ -1,4 +1,4 @@
-"""NumPy arrays and torch tensors, seen alike. PyTorch is never imported here."""
+"""One description for NumPy arrays and torch tensors. PyTorch is never imported here."""
 
 import sys
 from typing import Any, NamedTuple, TypeVar
@@ -17,7 +17,7 @@ FLOATS = {
 
 
 class View(NamedTuple):
-    """Strides are in bytes. `array` keeps the memory alive."""
+    """Where an array's items lie. Strides are in bytes, and `array` keeps the memory alive."""
 
     array: Any
     address: int
@@ -27,15 +27,16 @@ class View(NamedTuple):
     strides: tuple[int, ...]
 
     def is_dense_along(self, axis: int) -> bool:
+        """Whether the items along this axis follow one another without a gap."""
         return self.shape[axis] <= 1 or self.strides[axis] == self.item_bytes
 
     def stride(self, axis: int) -> int:
-        """Zero, which is the library's default, for an axis that is absent or has one item."""
+        """The stride to give the library: zero, its default, if the axis is absent or of size 1."""
         return self.strides[axis] if len(self.shape) >= -axis and self.shape[axis] > 1 else 0
 
-    def steps_forward(self) -> bool:
+    def has_positive_strides(self) -> bool:
         return all(
-            step > 0 for size, step in zip(self.shape, self.strides, strict=True) if size > 1
+            stride > 0 for size, stride in zip(self.shape, self.strides, strict=True) if size > 1
         )
 
 
@@ -58,7 +59,7 @@ def view_of(array: Any, name: str) -> View:
             "torch.jit.trace can't record this call; use the modules of cpumoe.torch"
         )
     size = array.element_size()
-    strides = tuple([size * step for step in array.stride()])
+    strides = tuple([size * stride for stride in array.stride()])
     # Detached, so that the memory stays when a module swaps its parameter's data.
     return View(
         array.detach(), array.data_ptr(), str(array.dtype)[6:], size, tuple(array.shape), strides
@@ -66,7 +67,7 @@ def view_of(array: Any, name: str) -> View:
 
 
 def native_view_of(array: Any, name: str) -> View:
-    """An array in the other byte order is copied into this machine's."""
+    """As `view_of`, but it copies an array of the other byte order into this machine's."""
     view = view_of(array, name)
     if is_tensor(view.array) or view.array.dtype.isnative:
         return view
@@ -85,7 +86,7 @@ def dense_copy(view: View, dtype: str) -> View:
 
 
 def as_rows(view: View, dtype: str) -> View:
-    """Rows that the library can read: the same memory, where its type and layout allow."""
+    """The array as a matrix that the library can read. It is copied only where it must be."""
     if len(view.shape) != 2:
         rows = int(np.prod(view.shape[:-1]))
         view = view_of(view.array.reshape(rows, view.shape[-1]), "")
@@ -100,7 +101,7 @@ def as_rows(view: View, dtype: str) -> View:
 
 
 def float_rows(view: View, name: str, columns: int) -> View:
-    """float64 becomes float32, as it does in the tool."""
+    """`as_rows` for floats, with checks. float64 becomes float32, as it does in the tool."""
     if not view.shape or view.shape[-1] != columns:
         raise ArgumentError(f"{name} has the shape {view.shape}; expected rows of {columns}")
     if view.dtype in FLOATS:
@@ -117,7 +118,7 @@ def empty_like(view: View, shape: tuple[int, ...], dtype: str) -> View:
 
 
 def output_for(given: View, rows: View, columns: int, out: Any) -> tuple[Any, View]:
-    """The array to return, and its rows."""
+    """Checks `out`, or makes an array if it is None. Returns that array, and its rows."""
     shape = (*given.shape[:-1], columns)
     whole = empty_like(rows, shape, rows.dtype) if out is None else view_of(out, "out")
     if whole.shape != shape:
@@ -134,7 +135,7 @@ def output_for(given: View, rows: View, columns: int, out: Any) -> tuple[Any, Vi
 
 
 def overlap(first: View, second: View) -> bool:
-    """Of two results of `as_rows`."""
+    """Whether two results of `as_rows` lie in overlapping ranges of memory."""
 
     def end(rows: View) -> int:
         return (

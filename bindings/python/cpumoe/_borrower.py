@@ -1,4 +1,8 @@
-"""Keeping a descriptor's pointers true, whatever happens to the memory that they point into."""
+"""The base of `Layer` and `Matrix`, which borrow their weights rather than copy them.
+
+Each holds a descriptor: the C struct of the same name, with raw pointers to the weights. This file
+keeps those pointers valid, whatever happens to the memory that they point into.
+"""
 
 import ctypes
 from collections.abc import Callable
@@ -14,7 +18,7 @@ Struct = TypeVar("Struct", bound=ctypes.Structure)
 
 
 def copy_of(struct: Struct, move: Callable[[int], int] = int) -> Struct:
-    """With copies of the descriptors that it points to. `move` gives each address its new value."""
+    """Copies a struct and the structs that it points to. `move` translates each data address."""
     copy = type(struct).from_buffer_copy(struct)
     for name, kind, *_ in struct._fields_:
         value = getattr(struct, name)
@@ -59,25 +63,25 @@ class Borrower(Generic[Described]):
         self._arrays.append(view)
         if is_tensor(view.array) and all(view.shape):
             storage = view.array.untyped_storage()
-            steps = zip(view.shape, view.strides, strict=True)
-            last = sum((side - 1) * step for side, step in steps)
+            axes = zip(view.shape, view.strides, strict=True)
+            last = sum((side - 1) * stride for side, stride in axes)
             size = last + (view.array.storage_offset() + 1) * view.item_bytes
             self._loans.append(_Loan(storage, storage.data_ptr(), size))
         return view
 
     def _take_in(self, other: "Borrower[Any]") -> Any:
-        """Keeps all that the other does, and returns a copy of its descriptor."""
+        """Holds the other's arrays and models too, and returns a copy of its descriptor."""
         for view in other._arrays:
             self._keep(view)
         self._models = list({*self._models, *other._models})
         return copy_of(other._for_call()[0])
 
     def _let_go(self) -> None:
-        """For a caller who will see to it that the arrays lie where they did."""
+        """Stops holding the arrays. Before each use, the caller must check that none has moved."""
         self._arrays, self._loans = [], []
 
     def _for_call(self) -> tuple[Described, object]:
-        """The descriptor as things lie now, and what the caller must hold until the call ends."""
+        """The descriptor with up-to-date addresses, and what to hold until the call ends."""
         handles = [model._opened() for model in self._models]
         if not self._loans:
             return self._descriptor, handles

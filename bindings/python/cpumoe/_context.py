@@ -1,4 +1,4 @@
-"""Which kernels run, on which threads."""
+"""Contexts, which choose the kernels and the threads, and the workspaces that calls run in."""
 
 import ctypes
 import sys
@@ -19,14 +19,14 @@ Self = TypeVar("Self")
 
 
 def whole_number(value: int, name: str) -> int:
-    """ctypes would wrap any other around."""
+    """Refuses a number that doesn't fit a size_t, which ctypes would silently wrap around."""
     if not 0 <= value < 2**63:
         raise ArgumentError(f"{name} is {value}; expected a whole number, not negative")
     return value
 
 
 class Handle:
-    """Destroys a handle of the library's, before what it needs can go."""
+    """Owns a context, workspace or model of the C library. `needs` outlives its destruction."""
 
     def __init__(self, create: Any, destroy: Any, *arguments: object, needs: object = None) -> None:
         self.pointer = c_void_p()
@@ -36,7 +36,10 @@ class Handle:
 
 
 class Closable(Generic[Held]):
-    """Closing only drops a reference. Each call under way has its own, so none loses its memory."""
+    """Something with `close` and `with`.
+
+    Closing only drops a reference. Each call under way holds its own, so none loses its memory.
+    """
 
     _held: Held | None
 
@@ -65,8 +68,11 @@ class _Workspace(Handle):
 
 
 class Workspaces:
-    """A context's. Each call takes one out of the list and puts it back, which Python does in one
-    step. So no two calls share one: not from two threads, nor from a thread and its signal handler.
+    """The workspaces of one context.
+
+    Each call takes one from the idle list, and puts it back when it ends. Taking is atomic in
+    Python, so no two calls share a workspace: not from two threads, nor from a thread and its
+    signal handler.
     """
 
     def __init__(self, context: Handle) -> None:
@@ -100,7 +106,7 @@ class Workspaces:
 
 
 class Job(Generic[Array]):
-    """From `Layer.submit`. It keeps its arrays alive, and dropping it waits for the call."""
+    """A call that `Layer.submit` started. It keeps its arrays alive. Dropping it waits for it."""
 
     def __init__(self, result: Array, finish: Callable[[object], None], needs: object) -> None:
         self._result, self._lock = result, threading.RLock()
@@ -122,9 +128,10 @@ class Job(Generic[Array]):
 class Context(Closable[Workspaces]):
     """A choice of kernels, and a pool of threads. Any number of Python threads may share it.
 
-    The defaults are the best rung of this CPU and a thread for each core that we may use, unless
-    $CPUMOE_ISA or $CPUMOE_THREADS is set. `linear_limit` is the size, in bytes, of the largest
-    float matrix that `cpumoe.torch.dispatch_linears` takes: by default 1 MiB.
+    `isa` names a rung, which is an instruction set such as "avx2". The defaults are this CPU's
+    highest rung and a thread for each core that we may use, unless $CPUMOE_ISA or $CPUMOE_THREADS
+    is set. AMX is used only on request, by `amx` or `isa`. `linear_limit` is as in cpumoe.h, and
+    changes no result: for `cpumoe.torch.dispatch_linears`, use that function's `limit`.
     """
 
     def __init__(
@@ -166,7 +173,7 @@ class _OpenMPTeam(ctypes.Structure):
 
 @cache
 def torch_context(threads: int) -> Context:
-    """On the threads of PyTorch's OpenMP, which would fight a second pool for the cores."""
+    """A context on PyTorch's OpenMP threads. A pool of our own would fight them for the cores."""
     runtime = ctypes.CDLL(sys.modules["torch"]._C.__file__)
     names = "GOMP_parallel", "omp_get_thread_num", "omp_get_num_threads"
     if not all(hasattr(runtime, name) for name in names):
@@ -185,7 +192,7 @@ def torch_context(threads: int) -> Context:
 
 @cache
 def checking_context() -> Context:
-    """For calls with no tokens. It starts no thread."""
+    """A context for calls with no tokens, which only check a layer. It starts no thread."""
     return Context(threads=1)
 
 

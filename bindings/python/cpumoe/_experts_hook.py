@@ -1,4 +1,4 @@
-"""Runs transformers' float experts where transformers keeps them."""
+"""`experts_implementation="cpumoe"`: runs a model's float experts from its own parameters."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +10,7 @@ from . import _operators
 from ._layer import Activation
 from ._library import logger
 
-Options = dict[str, Any]  # of `_operators.experts`
+Options = dict[str, Any]  # keyword arguments of `_operators.experts`
 
 _ACTIVATIONS: dict[str, Activation] = {
     "SiLU": "silu",
@@ -55,8 +55,9 @@ def _muse_norm(module: Any) -> Options:
     return _ergo_norm(module) | {"norm_weight": weight, "norm_weight_first": True}
 
 
-# The flags of an experts class don't tell what it computes: many override these two methods. Each
-# is known by the class that defines it, so that an override of one's own is never mistaken for it.
+# What each experts class of transformers computes. Its flags don't tell, because many classes
+# override `_apply_gate` or `_apply_post_expert_norm`. So these tables go by the class that defines
+# the method. A user's own override is in neither, and stays on the eager code.
 _GATES: dict[str, Callable[[Any], Options]] = {
     "_default_apply_gate": _usual,
     "BeamExperts": _usual,
@@ -92,7 +93,7 @@ def _look_up(known: dict[str, Callable[[Any], Options]], module: Any, name: str)
 
 
 def _options_of(module: Any) -> Options | None:
-    """None if cpumoe doesn't know what the module computes."""
+    """The options that compute what the module does, or None if cpumoe doesn't know that."""
     gate = _look_up(_GATES, module, "_apply_gate") if module.has_gate else _usual(module)
     has_norm = getattr(module, "has_post_expert_norm", False)
     norm = _look_up(_NORMS, module, "_apply_post_expert_norm") if has_norm else {}
@@ -102,6 +103,7 @@ def _options_of(module: Any) -> Options | None:
 
 
 def _obstacle(x: Tensor, weights: Tensor, parameters: list[Tensor]) -> str | None:
+    """Why cpumoe can't run this call, or None if it can."""
     if _operators.takes_derivatives_forward() or (
         torch.is_grad_enabled() and any(each.requires_grad for each in (x, weights, *parameters))
     ):

@@ -66,7 +66,7 @@ def _snapshot(array: Any) -> Any:
 class Norm(NamedTuple):
     """An RMS norm within a `Layer`. The `weight` of `expert_norm` may have a row for each expert.
 
-    With `weight_first`, it multiplies the values before the norm, rather than after it.
+    With `weight_first`, the weight multiplies the values before the norm, rather than after it.
     """
 
     epsilon: float
@@ -78,9 +78,12 @@ class Layer(Borrower[_library.Layer]):
     """A MoE layer: from `Model.layer`, or from arrays, which it borrows for as long as it lives.
 
     Each matrix is an array of floats or a `Matrix`. `gate`, `up` and `down` have one for each
-    expert. Without a `router`, each call must bring its routes. With `experts` and `first_expert`,
-    the matrices hold only a run of the layer's experts. The other arguments are the fields of
-    `cpumoe_layer` in cpumoe.h.
+    expert. A `router` chooses `top_k` experts for each token. Without one, each call must bring its
+    own routes: the ids of the experts, and the weights of their results.
+
+    To hold only a range of a larger layer's experts, give that layer's count as `experts`, and the
+    start of the range as `first_expert`. The other arguments are the fields of `cpumoe_layer`,
+    which cpumoe.h explains.
     """
 
     def __init__(
@@ -160,7 +163,7 @@ class Layer(Borrower[_library.Layer]):
         if identity_experts and end + identity_experts > total:
             raise ArgumentError(f"{end} + {identity_experts} experts are more than {total}")
         self._descriptor.experts = total
-        # The identity experts go with the last run of the others.
+        # Identity experts have the highest ids, so the layer with the last range holds them too.
         self._descriptor.held_experts = stack[0] + (
             identity_experts if end + identity_experts == total else 0
         )
@@ -215,7 +218,7 @@ class Layer(Borrower[_library.Layer]):
         return matrix._stack
 
     def _keep_floats(self, values: Any, name: str, shape: tuple[int, ...]) -> int:
-        """The address of the values as float32, one after another."""
+        """Holds the values as contiguous float32, and returns their address."""
         given = view_of(values, name)
         if given.shape != shape:
             raise ArgumentError(f"{name} has the shape {given.shape}; expected {shape}")
@@ -232,7 +235,7 @@ class Layer(Borrower[_library.Layer]):
         setattr(self._descriptor, name, described)
 
     def _check(self) -> None:
-        """A call with no tokens, so that a fault shows where the layer is made."""
+        """Makes a call with no tokens, so that a bad argument raises when the layer is made."""
         descriptor, _held = self._for_call()
         checking_context()._opened().run(
             c.cpumoe_forward, byref(descriptor), byref(_library.Batch())
@@ -263,6 +266,7 @@ class Layer(Borrower[_library.Layer]):
 
     @property
     def hidden(self) -> int:
+        """The number of values in a token."""
         return int((self._descriptor.from_latent or self._descriptor.down).contents.rows)
 
     @property
@@ -271,7 +275,7 @@ class Layer(Borrower[_library.Layer]):
 
     @property
     def held_experts(self) -> range:
-        """Routes to the others are skipped."""
+        """The experts whose weights this layer has. Routes to the others are skipped."""
         first = self._descriptor.first_expert
         return range(first, first + self._descriptor.held_experts)
 
@@ -311,7 +315,7 @@ class Layer(Borrower[_library.Layer]):
         out: Array | None = None,
         context: Context | None = None,
     ) -> Array:
-        """From [..., hidden] to an array of the same kind, shape and type, or into `out`.
+        """Computes the layer for tokens [..., hidden]. The result is like `x`, or goes into `out`.
 
         `ids` and `weights`, [..., slots], replace the router's choice. An id of -1 skips its slot.
         The weights are used as they are: `renormalize` and the scales belong to the router.
@@ -343,7 +347,7 @@ class Layer(Borrower[_library.Layer]):
         )
 
     def route(self, x: Array, *, context: Context | None = None) -> tuple[Array, Array]:
-        """The router alone: int32 ids and float32 weights, [..., top_k], best first."""
+        """Runs the router alone: int32 ids and float32 weights, [..., top_k], best first."""
         given = view_of(x, "x")
         rows = float_rows(given, "x", self.hidden)
         ids, weights = (

@@ -12,7 +12,7 @@ from ._errors import BY_STATUS, Error
 
 
 def packaged_file(name: str) -> Path:
-    """An editable install keeps the built files apart from the source."""
+    """Finds a built file of the package. An editable install keeps those in a second folder."""
     for folder in sys.modules["cpumoe"].__path__:
         if Path(folder, name).exists():
             return Path(folder, name)

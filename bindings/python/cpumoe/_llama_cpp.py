@@ -10,7 +10,7 @@ from ._library import packaged_file
 
 
 def plugin_path() -> Path:
-    """The value for $LD_PRELOAD or $GGML_BACKEND_PATH."""
+    """The path of the plug-in, for $LD_PRELOAD or $GGML_BACKEND_PATH."""
     return packaged_file("lib/libggml-cpumoe.so")
 
 

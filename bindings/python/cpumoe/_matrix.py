@@ -25,7 +25,7 @@ from ._library import FORMATS, c
 
 
 def batch_of(rows: View, result: View) -> _library.Batch:
-    """A new one for each call, as a signal handler may make another while this one is filled."""
+    """A call's batch. None is reused: a signal handler may start a call while it is filled."""
     batch = _library.Batch()
     batch.tokens = rows.shape[0]
     batch.input, batch.output = rows.address, result.address
@@ -35,7 +35,11 @@ def batch_of(rows: View, result: View) -> _library.Batch:
 
 
 def _can_hold(dtype: str, info: _library.FormatInfo) -> bool:
-    """Unsigned integers are plain bits. Other types must be those of the format's own files."""
+    """Whether an array of this type may hold weights of that format.
+
+    Unsigned integers are plain bits, and may hold any. Another type must be one that the format's
+    own files use.
+    """
     if dtype in FLOATS:
         return bool(FLOATS[dtype] == info.format)
     if dtype.startswith("float8_e4m3") and not dtype.endswith("uz"):
@@ -49,13 +53,13 @@ def _can_hold(dtype: str, info: _library.FormatInfo) -> bool:
 
 
 def _plane(view: View, name: str, across: bool = False) -> _library.Plane:
-    """`across`: it is the columns that are dense."""
+    """Describes where a matrix lies. `across` says that it is stored column by column."""
     inner, outer = (-2, -1) if across else (-1, -2)
     if len(view.shape) not in (2, 3):
         raise ArgumentError(
             f"{name} has the shape {view.shape}; expected a matrix, or one for each expert"
         )
-    if not (view.is_dense_along(inner) and view.steps_forward()):
+    if not (view.is_dense_along(inner) and view.has_positive_strides()):
         raise ArgumentError(
             f"{name} has the strides {view.strides}; its rows must be dense and in order"
         )
@@ -66,10 +70,15 @@ class Matrix(Borrower[_library.Matrix]):
     """One matrix, [rows, columns], or one for each expert, [experts, rows, columns]. Not a copy.
 
     Floats need no `format`, and may be a transposed view. With a format such as "Q4_K", each row
-    of `weights` has the bytes of its blocks. A planar format also takes `group_scales`, and some
-    `group_zeros`, all shaped as in a checkpoint. The result is multiplied by `scale`, which has a
-    number for each expert, and then `bias` is added. `column_order`, [..., columns], gives the
-    input that each column multiplies, as GPTQ's `desc_act` needs once its columns are sorted.
+    of `weights` has the bytes of its blocks.
+
+    A planar format, such as "GPTQ" or "FP8", keeps its scales in a separate array, `group_scales`.
+    Some also have zero points, `group_zeros`. Give all of them shaped as in a checkpoint.
+    `group_shape` is the rows and columns of a scale group: the weights that share a scale.
+
+    The result is multiplied by `scale`, which has a number for each expert, and then `bias` is
+    added. `column_order`, [..., columns], gives the input that each column multiplies, as GPTQ's
+    `desc_act` needs once its columns are sorted. cpumoe.h explains the other arguments.
     """
 
     def __init__(
@@ -127,7 +136,7 @@ class Matrix(Borrower[_library.Matrix]):
         return self._keep(view)
 
     def _set_column_order(self, given: View) -> None:
-        """A copy, so that no later change can send the library past the end of a row."""
+        """Keeps a checked copy, so that no later change can make the library read past a row."""
         if "int" not in given.dtype:
             raise ArgumentError(f"column_order is {given.dtype}; expected integers")
         order = np.asarray(given.array)
@@ -174,7 +183,7 @@ class Matrix(Borrower[_library.Matrix]):
             to.columns = length // info.block_bytes * info.block_weights
 
     def _group_shapes(self) -> tuple[tuple[int, int] | None, tuple[int, int] | None]:
-        """Those of `group_scales` and `group_zeros`, or None where the format has none."""
+        """The shapes of `group_scales` and `group_zeros`, or None where the format has none."""
         to, rows, columns = self._descriptor, self.rows, self.columns
         groups = -(-columns // (to.group_columns or 128))
         nibbles, whole_bytes = -(-rows // 8), -(-rows // 4)  # words that hold a zero for each row
@@ -240,7 +249,7 @@ class Matrix(Borrower[_library.Matrix]):
     def __call__(
         self, x: Array, *, out: Array | None = None, context: Context | None = None
     ) -> Array:
-        """The linear layer, from [..., columns] to [..., rows]."""
+        """Computes a linear layer, from [..., columns] to [..., rows]."""
         if self._stack:
             raise ArgumentError(
                 f"this is a stack of {self._stack[0]} matrices; a linear layer has one"

@@ -19,8 +19,11 @@ def _terminated(text: bytes, name: str) -> bytes:
 
 
 class Model(Closable[Handle]):
-    """From `load`. Its files stay mapped while it, or any of its layers or matrices, lives. `close`
-    or the end of a `with` unmaps them sooner, and its layers then raise `ArgumentError`."""
+    """A model that `load` opened.
+
+    Its files stay mapped while it, or any of its layers or matrices, lives. `close` or the end of a
+    `with` unmaps them sooner, and its layers then raise `ArgumentError`.
+    """
 
     def __init__(self, handle: Handle) -> None:
         self._held, self._lock = handle, threading.RLock()
@@ -34,11 +37,11 @@ class Model(Closable[Handle]):
 
     @property
     def layer_count(self) -> int:
-        """Dense layers included."""
+        """The number of layers, with experts or without."""
         return self._layer_count
 
     def layer(self, index: int) -> Layer:
-        """Counted from 0. A dense layer raises `NotFoundError`."""
+        """The MoE part of a layer, counted from 0. A dense layer raises `NotFoundError`."""
         found, handle = POINTER(_library.Layer)(), self._opened()
         call(
             c.cpumoe_model_layer_sized,
@@ -50,7 +53,7 @@ class Model(Closable[Handle]):
         return Layer._of_model(found.contents, self)
 
     def matrix(self, name: str) -> Matrix:
-        """Any other linear layer, by its name in the files without ".weight"."""
+        """A linear layer outside the routed experts, by its tensor's name without ".weight"."""
         found, handle = POINTER(_library.Matrix)(), self._opened()
         with self._lock:
             call(

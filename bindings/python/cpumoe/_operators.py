@@ -40,7 +40,7 @@ def is_watched() -> bool:
 
 
 def takes_derivatives_forward() -> bool:
-    """Under `jvp`, where our operators would lose the tangents."""
+    """Whether forward-mode autograd (`jvp`) is on. Our operators would lose its tangents."""
     return bool(forward_ad._current_level >= 0)
 
 
@@ -60,8 +60,11 @@ def _place(tensor: Tensor | None) -> Hashable:
 
 
 def _remember(known: dict[Hashable, Described], key: Hashable, made: Described) -> Described:
-    """A descriptor is a function of where its tensors lie, so it can outlast them. It must not
-    keep them alive, and so must not point to a copy."""
+    """Caches a descriptor, under a key that has the addresses and layouts of its tensors.
+
+    The descriptor depends on nothing else, so it is right for any tensors that later lie there. It
+    keeps no tensor alive, and so it must not point to a temporary copy.
+    """
     if len(known) >= 4096:
         known.clear()
     known[key] = made
@@ -69,7 +72,7 @@ def _remember(known: dict[Hashable, Described], key: Hashable, made: Described) 
 
 
 class _LinearPlans(threading.local):
-    """For each weight and shape of input, a call that lacks only its two addresses."""
+    """A prepared call for each weight and shape of input. Only x's and y's addresses are unset."""
 
     def __init__(self) -> None:
         self.by_key: dict[Hashable, tuple[Any, ...]] = {}
@@ -87,7 +90,7 @@ def _plan_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Any, .
         )
     matrix = Matrix(weight, bias=bias)
     rows = float_rows(view_of(x, "x"), "x", matrix.columns)
-    # Up to here, waking OpenMP's team costs more than it saves.
+    # For a product this small, waking OpenMP's threads costs more than it saves.
     alone = rows.shape[0] * weight.nbytes <= 256 * 1024
     workspaces = torch_context(1 if alone else torch.get_num_threads())._opened()
     batch = Batch(
@@ -102,7 +105,7 @@ def _plan_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Any, .
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """A router takes about 6 us, so each step here counts."""
+    """F.linear on cpumoe. A router's product takes about 6 us, so each line here counts."""
     dtype = x.dtype
     if not (x.is_contiguous() and dtype in FORMAT_OF and (bias is None or bias.is_contiguous())):
         return Matrix(weight, bias=bias)(x)
@@ -140,10 +143,13 @@ def experts(
     norm_epsilon: float = 0,
     norm_weight_first: bool = False,
 ) -> Tensor:
-    """`up` and `down` are [experts, rows, columns]. `gating` says what else `up` holds: "halves"
-    for the gate and then itself, "interleaved", or "none". An id of `experts` skips its slot.
+    """Computes routed experts whose weights are float tensors, [experts, rows, columns].
 
-    The last three describe the layer's `expert_norm`, and the rest are its fields of those names.
+    `gating` says whether `up` holds the gate too: "halves" has the gate's rows first, "interleaved"
+    has them in the even rows, and "none" has no gate. An id equal to the number of experts skips
+    its slot, as in transformers.
+
+    The `norm_` arguments describe the layer's `expert_norm`. The others are as in `Layer`.
     """
     biases = [each if each is None else each.contiguous() for each in (up_bias, down_bias)]
     function = activation, clamp, clamp_after, swiglu_alpha, gate_cap, up_cap
@@ -196,14 +202,14 @@ _define(
     _like_input,
 )
 
-# ---- Weights that are no tensors. A graph names them by a number. ----
+# ---- Packed weights. They aren't tensors, so a compiled graph refers to them by a number. ----
 
 _numbered: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 _numbers = itertools.count()
 
 
 def number(packed: Layer | Matrix) -> Tensor:
-    """In a tensor, so that all the layers of a model share one compiled graph."""
+    """Numbers the weights. A tensor holds the number, so all layers share one compiled graph."""
     given = next(_numbers)
     _numbered[given] = packed
     return torch.tensor(given, device="cpu")

@@ -16,7 +16,11 @@ def bias_of(matrix: Matrix) -> Tensor | None:
 
 
 def expand(matrix: Matrix) -> Tensor:
-    """Its weights as float32, a few columns at a time. An input of 127 is quantized exactly."""
+    """The matrix's weights as float32.
+
+    They are found by multiplying it by unit vectors, 512 at a time. Those are scaled by 127, an
+    input that the library quantizes exactly.
+    """
     weights, bias = torch.empty(matrix.rows, matrix.columns), bias_of(matrix)
     for first in range(0, matrix.columns, 512):
         columns = weights[:, first : first + 512]
@@ -68,7 +72,7 @@ class _Weight:
 
 
 class LinearOfModel(PackedLinear):
-    """It also has the attributes of an nn.Linear that model code reads."""
+    """A `PackedLinear` with those attributes of an nn.Linear that model code reads."""
 
     def __init__(self, matrix: Matrix, dtype: torch.dtype) -> None:
         super().__init__(matrix)
@@ -86,7 +90,11 @@ class LinearOfModel(PackedLinear):
 
 
 class Llama4Experts(PackedLayer):
-    """Llama 4 hands its experts a copy of the tokens for each, times that route's weight."""
+    """The experts of Llama 4, which has an interface of its own.
+
+    The input has a copy of all the tokens for each expert, already multiplied by the routes'
+    weights. So a row is all zeros where the token didn't choose that expert.
+    """
 
     def forward(self, x: Tensor, *_: Tensor | None, **__: Tensor | None) -> Tensor:
         experts = self._packed._descriptor.experts

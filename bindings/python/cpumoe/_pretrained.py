@@ -47,14 +47,18 @@ class _Loader:
         self.substitutes: dict[str, Tensor] = {}  # for transformers to read in place of the files'
         self.types = self._list_tensors(paths)
 
-        # Some conversions remember the names that they have seen, so those come in its order.
+        # Some conversions remember the names that they have seen, so we go in transformers' order.
         conversions = copy.deepcopy(conversions)
         self._renamings = [each for each in conversions if isinstance(each, WeightRenaming)]
         self._converters = [each for each in conversions if isinstance(each, WeightConverter)]
         self.targets = {key: self._target(key) for key in sorted(self.types, key=dot_natural_key)}
 
     def _list_tensors(self, paths: list[str]) -> dict[str, str]:
-        """Their types. Of two with one name, transformers would take the later file's."""
+        """The type of each tensor in the files.
+
+        If two files have a tensor of one name, the index says which counts. transformers would take
+        the later file's, so the right one goes into `substitutes`.
+        """
         folder, types = Path(paths[0]).parent, {}
         index = folder / "model.safetensors.index.json"
         indexed = index.exists() and not (folder / "model.safetensors").exists()
@@ -81,6 +85,7 @@ class _Loader:
         return name, converter is None
 
     def swap_experts(self) -> None:
+        """Replaces each module of experts by one that reads them from the files."""
         modules = {
             name: module
             for name, module in self.model.named_modules()
@@ -110,7 +115,7 @@ class _Loader:
             self.taken.add(rf"\.{name.rpartition('.')[2]}\.")
 
     def swap_linears(self) -> None:
-        """A tensor that the model has no place for, as in a prediction layer, is left alone."""
+        """Replaces the quantized linear layers. Tensors that the model doesn't use are skipped."""
         tied = self.model.all_tied_weights_keys
         for key, (target, unchanged) in self.targets.items():
             wanted = self.empty.get(target)
@@ -244,7 +249,7 @@ def _configure(place: str | Path, options: dict[str, Any]) -> tuple[Any, dict[st
 def from_pretrained(name_or_path: str | os.PathLike[str], **options: Any) -> Any:
     """`AutoModelForCausalLM.from_pretrained`, with the experts left packed in their files.
 
-    So are any other quantized linear layers. The model is for inference, and can't be saved.
+    Other quantized linear layers stay packed too. The model is for inference, and can't be saved.
     """
     path = Path(name_or_path)
     if options.get("gguf_file") or _is_gguf(path):

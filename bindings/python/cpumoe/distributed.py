@@ -1,4 +1,4 @@
-"""Expert parallelism on torch.distributed: each rank holds a run of every layer's experts."""
+"""Expert parallelism on torch.distributed: each rank holds a range of every layer's experts."""
 
 import torch
 import torch.distributed as dist
@@ -11,7 +11,7 @@ __all__ = ["ParallelLayer", "even_share"]
 
 
 def even_share(experts: int, group: dist.ProcessGroup | None = None) -> range:
-    """This rank's run of experts, for `cpumoe.load(path, held_experts=...)`."""
+    """This rank's range of experts, for `cpumoe.load(path, held_experts=...)`."""
     rank, ranks = dist.get_rank(group), dist.get_world_size(group)
     if experts < ranks:
         raise ArgumentError(f"{experts} experts can't be shared between {ranks} ranks")
@@ -23,7 +23,7 @@ def _as_bytes(rows: Tensor) -> Tensor:
 
 
 class ParallelLayer(nn.Module):
-    """A layer whose experts are spread over the ranks of a group, in runs of any sizes.
+    """A layer whose experts are spread over the ranks of a group, in ranges of any sizes.
 
     All ranks must make it, and later call it, together. Each brings its own tokens, or none, in the
     same type. A token goes once to each other rank that has any of its experts, and that rank's
@@ -56,7 +56,7 @@ class ParallelLayer(nn.Module):
         return [each.nonzero()[:, 0] for each in wanted]
 
     def _serve(self, received: Tensor, dtype: torch.dtype, slots: int) -> Tensor:
-        """A row has a token's ids, its weights and its input."""
+        """Runs our experts for other ranks. Each row has a token's ids, weights and input."""
         sums = torch.empty((len(received), self._layer.hidden), dtype=torch.float32)
         if len(received):
             ids, weights, x = (
@@ -75,7 +75,7 @@ class ParallelLayer(nn.Module):
         """Takes and gives what `Layer.__call__` does."""
         if ids is None and weights is None:
             ids, weights = self._layer.route(x)
-        # First, as it checks the arguments: a rank must not fail between two exchanges.
+        # Our own experts go first, which checks the arguments: no rank may fail between exchanges.
         y = self._layer(x, ids, weights, out=torch.empty(x.shape, dtype=torch.float32))
         assert ids is not None and weights is not None
         slots, hidden = ids.shape[-1], self._layer.hidden

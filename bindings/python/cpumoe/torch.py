@@ -87,7 +87,7 @@ def _can_take(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> bool:
 
 
 class _DispatchedWeight(nn.Parameter):
-    """Catches F.linear wherever it is called from: many routers are no nn.Linear."""
+    """A weight that sends F.linear to cpumoe. Many routers call that without an nn.Linear."""
 
     @classmethod
     def __torch_function__(
