@@ -15,7 +15,8 @@ sources '*.sh' .ci/run tests/rungs/run-on-cpu | xargs shellcheck
 sources 'tools/*.py' | xargs "$cache/lint/bin/mypy" --no-error-summary
 sources '*.py' ':!tests' ':!tools' | xargs "$cache/lint/bin/mypy" --python-executable "$cache/torch/bin/python" --no-error-summary
 
-# A line for each run of clang-tidy. Every unit is read once, and every SIMD header with some unit.
+# Prints the arguments of each run of clang-tidy, a line for each. The build compiles a unit of kernels
+# for many rungs. Here each unit is read for one rung, and each SIMD header with at least one unit.
 tidy_runs() {
     local units=src/kernel/units file
     local common="-std=c11 -D_GNU_SOURCE -DVECTORS=__FILE__ -DMODELS=__FILE__ -I. -Iinclude -Isrc -Ibuild/generated -isystem $cache/onednn/include"

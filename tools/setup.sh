@@ -1,10 +1,13 @@
 #!/bin/bash
 # tools/setup.sh NEED...
 #
-# Installs what is missing for each need, or prints the line to run where it has no right to.
-# Python packages and hosts go to $CPUMOE_CACHE, outside the checkout.
+# Installs whatever is missing for each NEED. The Makefile's targets call it.
 #
-#   build      a C compiler and CMake
+# Debian's packages are installed with apt, if this runs as root or sudo asks for no password.
+# Otherwise it stops, and prints one line that installs them all. Python environments and builds of
+# llama.cpp go to $CPUMOE_CACHE (by default ~/.cache/cpumoe), outside the checkout.
+#
+#   build      a C compiler, CMake and make
 #   test       cmocka, and Python with pytest, NumPy, gguf and safetensors
 #   lint       the linters
 #   emulators  clang, the aarch64 cross compiler, qemu and Bochs
@@ -12,7 +15,7 @@
 #   mingw      the cross compiler for Windows
 #   system     Wine, abigail, pkg-config, man and a C++ compiler
 #   torch      Python with PyTorch and transformers
-#   makers     the quantizers' own tools, on top of torch
+#   makers     the tools that quantize checkpoints, on top of torch
 #   hosts      conda-forge's llama.cpp, and llama-cpp-python built for this CPU with its programs
 #   more-hosts other versions and builds of llama.cpp, two for Windows among them, and Ollama
 #   onednn     oneDNN, for the benchmark of small linear layers
@@ -28,7 +31,7 @@ die() {
 need_packages() {
     local package missing=()
     if ! command -v dpkg-query >/dev/null; then
-        echo "setup: this isn't Debian; it needs what Debian calls: $*" >&2
+        echo "setup: this isn't Debian, so please see that you have what Debian calls: $*" >&2
         return
     fi
     for package; do
@@ -46,7 +49,8 @@ need_packages() {
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# Runs the command unless $cache/NAME was made by the same one.
+# make_once NAME FUNCTION ARGUMENT...
+# Has FUNCTION fill the folder $cache/NAME, unless it did so before with the same arguments.
 make_once() {
     local folder=$cache/$1
     shift
@@ -59,7 +63,6 @@ make_once() {
 }
 
 python_with() {
-    python3 -c 'import ensurepip, venv' 2>/dev/null || need_packages python3 python3-venv
     python3 -m venv "$1"
     "$1/bin/pip" install -q "${@:2}"
 }
@@ -83,7 +86,8 @@ host_from() {
     PIP=$cache/llama-cpp-python/bin/pip tests/hosts/build_host.sh "$@"
 }
 
-# Over the torch environment. The tools' own requirements would bring CUDA, and conflict.
+# This environment extends the torch one. The quantizers are installed without their requirements,
+# which would bring CUDA along and conflict with each other. The second line has those they do need.
 makers_with() {
     "$cache/torch/bin/python" -m venv --system-site-packages "$1"
     "$1/bin/pip" install -q --no-deps "${@:2}"
@@ -95,36 +99,44 @@ host_version=0.3.38
 testing=(pytest==9.2.0 pytest-xdist==3.8.0 numpy==2.4.6 gguf==0.19.0)
 checkpoints=(safetensors==0.8.0 ml_dtypes==0.7.0)
 
+# First the Debian packages of all the needs together, so that a user has one line to run at most.
+packages=() python=()
+python3 -c 'import ensurepip, venv' 2>/dev/null || python=(python3 python3-venv)
 for need; do
     case $need in
     build)
-        if ! command -v "${CC:-cc}" >/dev/null || ! command -v cmake >/dev/null; then
-            need_packages gcc libc6-dev cmake
-        fi
+        # $CC may be several words, such as "ccache gcc".
+        ${CC:-cc} -E -xc - <<<'#include <stdio.h>' &>/dev/null || packages+=(gcc libc6-dev)
+        command -v cmake >/dev/null || packages+=(cmake)
+        command -v make >/dev/null || packages+=(make)
         ;;
+    test) packages+=(libcmocka-dev "${python[@]}") ;;
+    lint) packages+=(clang clang-format clang-tidy shellcheck libc6-dev-arm64-cross mingw-w64-x86-64-dev "${python[@]}") ;;
+    emulators) packages+=(clang binutils qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross) ;;
+    fuzz) packages+=(clang libclang-rt-dev) ;;
+    mingw) packages+=(gcc-mingw-w64-x86-64-posix) ;;
+    system) packages+=(wine wine64 abigail-tools pkgconf man-db g++ git) ;;
+    torch | hosts) packages+=(g++ "${python[@]}") ;;
+    more-hosts) packages+=(g++-mingw-w64-x86-64-posix wine wine64) ;;
+    makers | onednn) ;;
+    *) die "unknown need: $need" ;;
+    esac
+done
+((${#packages[@]} == 0)) || need_packages "${packages[@]}"
+
+# Then what goes to the cache.
+for need; do
+    case $need in
     test)
-        need_packages libcmocka-dev
         make_once python python_with "${testing[@]}" "${checkpoints[@]}"
         ;;
     lint)
-        need_packages clang clang-format clang-tidy shellcheck libc6-dev-arm64-cross mingw-w64-x86-64-dev
         make_once lint python_with ruff==0.17.8 mypy==2.5.0 matplotlib==3.10.7 "${testing[@]}"
         ;;
     emulators)
-        need_packages clang binutils qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
         tests/rungs/run-on-cpu --setup
         ;;
-    fuzz)
-        need_packages clang libclang-rt-dev
-        ;;
-    mingw)
-        need_packages gcc-mingw-w64-x86-64-posix
-        ;;
-    system)
-        need_packages wine wine64 abigail-tools pkgconf man-db g++ git
-        ;;
     torch)
-        need_packages g++
         make_once torch torch_with 2.14.1 transformers==5.27.1 compressed-tensors==0.21.0 \
             accelerate==1.16.0 gguf==0.19.0 pytest==9.2.0 "${checkpoints[@]}"
         ;;
@@ -134,7 +146,6 @@ for need; do
             torchao==0.18.0 tokenicer==0.0.14 defuser==0.0.28
         ;;
     hosts)
-        need_packages g++
         make_once llama.cpp conda_with llama.cpp=9222
         # The wheel is compiled for this CPU, so a cache that moves to another must not be reused.
         cpu=$(grep -m1 -E '^(flags|Features)' /proc/cpuinfo | cksum | cut -d' ' -f1)
@@ -144,7 +155,6 @@ for need; do
         make_once hosts/1.0 host_from "$host_version" programs "$cache/llama-cpp-python"
         ;;
     more-hosts)
-        need_packages g++-mingw-w64-x86-64-posix wine wine64
         make_once hosts/0.15 host_from 0.3.30 libraries -DGGML_OPENMP=OFF
         make_once hosts/0.20 host_from 0.3.35 libraries
         make_once hosts/0.25 host_from 0.3.36 libraries -DGGML_BACKEND_DL=ON -DGGML_NATIVE=OFF -DGGML_OPENMP=OFF
@@ -155,6 +165,5 @@ for need; do
     onednn)
         make_once onednn conda_with onednn=3.13.4
         ;;
-    *) die "unknown need: $need" ;;
     esac
 done
