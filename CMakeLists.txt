@@ -7,7 +7,7 @@ project(cpumoe VERSION ${version} LANGUAGES C
 
 option(CPUMOE_TESTS "Build the C tests, which need cmocka" OFF)
 option(CPUMOE_NATIVE "Build only the rungs that this CPU uses: a quicker build, for it alone" OFF)
-option(CPUMOE_WERROR "Treat warnings as errors" ON)
+option(CPUMOE_WERROR "Treat warnings as errors, as `make test` does" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -17,6 +17,7 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_OPTIMIZE_DEPENDENCIES ON) # the tool compiles beside the kernels, not after them
 set_property(GLOBAL PROPERTY TARGET_MESSAGES OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
@@ -44,7 +45,21 @@ add_library(cpumoe_internal INTERFACE)
 target_include_directories(cpumoe_internal INTERFACE include src ${PROJECT_BINARY_DIR}/generated)
 include(cmake/rungs.cmake)
 
-# A file whose name ends in a system's is for that system alone.
+# A first build takes minutes, so it says how many. The costs are seconds of one core of a Zen 3.
+if(NOT EXISTS ${PROJECT_BINARY_DIR}/libcpumoe.a)
+  set(cost_of_a_unit 8)
+  set(cost_of_the_rest 30)
+  string(REGEX MATCHALL "UNIT" units "${built_units}")
+  list(LENGTH units units)
+  math(EXPR seconds "(${units} * ${cost_of_a_unit} + ${cost_of_the_rest} + 19) / 20 * 10")
+  set(cpus "every CPU")
+  if(CPUMOE_NATIVE)
+    set(cpus "this CPU alone")
+  endif()
+  message(NOTICE "Building the kernels for ${cpus}. On two cores that takes about ${seconds} seconds.")
+endif()
+
+# Globs for sources, and leaves out those of the other system: *linux.c or *windows.c.
 function(find_sources variable)
   file(GLOB found CONFIGURE_DEPENDS ${ARGN})
   if(WIN32)
@@ -56,14 +71,29 @@ function(find_sources variable)
 endfunction()
 
 find_sources(core_sources src/*/*.c)
-add_library(cpumoe_static STATIC ${core_sources} ${rung_objects})
 
-# With debug information, from which the ABI is compared with its baseline.
-add_library(exported_core OBJECT ${core_sources})
+# The few files that define public functions are compiled twice: the shared library exports those
+# functions, and the static one hides them. Both libraries use the same objects for all the rest.
+foreach(source ${core_sources})
+  file(STRINGS ${source} defines_public REGEX "^([a-z].*[ *(])?cpumoe_[a-z0-9_]+[)]?[(]")
+  if(defines_public)
+    list(APPEND public_sources ${source})
+  else()
+    list(APPEND private_sources ${source})
+  endif()
+endforeach()
+
+add_library(private_core OBJECT ${private_sources})
+target_link_libraries(private_core PRIVATE cpumoe_internal)
+set(private_objects $<TARGET_OBJECTS:private_core> ${rung_objects})
+
+add_library(exported_core OBJECT ${public_sources})
 target_link_libraries(exported_core PRIVATE cpumoe_internal)
 target_compile_definitions(exported_core PRIVATE CPUMOE_BUILDING_SHARED)
-target_compile_options(exported_core PRIVATE -g)
-add_library(cpumoe_shared SHARED $<TARGET_OBJECTS:exported_core> ${rung_objects})
+target_compile_options(exported_core PRIVATE -g) # the test of the ABI reads the debug information
+
+add_library(cpumoe_static STATIC ${public_sources} ${private_objects})
+add_library(cpumoe_shared SHARED $<TARGET_OBJECTS:exported_core> ${private_objects})
 set_target_properties(cpumoe_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 foreach(library cpumoe_shared cpumoe_static)
@@ -91,9 +121,11 @@ target_compile_definitions(cpumoe_tool PRIVATE BIN_TO_LIB="${bin_to_lib}")
 add_executable(cpumoe cli/main.c $<$<BOOL:${WIN32}>:cli/windows.rc>)
 target_link_libraries(cpumoe PRIVATE cpumoe_tool)
 
-add_executable(cpumoe-static EXCLUDE_FROM_ALL cli/main.c ${tool_sources})
+# The tool, linked statically. It can load no GPU driver, so its own copy of the one file that would
+# do so takes the place of cpumoe_tool's.
+add_executable(cpumoe-static EXCLUDE_FROM_ALL cli/main.c cli/platform_linux.c)
 target_compile_definitions(cpumoe-static PRIVATE STATIC_TOOL)
-target_link_libraries(cpumoe-static PRIVATE cpumoe_reference -static)
+target_link_libraries(cpumoe-static PRIVATE cpumoe_tool -static)
 
 # ---- Bindings. Both find their host's functions at run time. ----
 
@@ -108,8 +140,8 @@ else()
   # The host closes the plug-in, yet keeps pointers to its functions.
   target_link_options(ggml-cpumoe PRIVATE -Wl,-z,nodelete)
 
-  # The library, and an executor for PyTorch's threads.
-  add_library(cpumoe-python MODULE bindings/openmp.c $<TARGET_OBJECTS:exported_core> ${rung_objects})
+  # What the Python package loads: the library, and a parallel loop on PyTorch's OpenMP threads.
+  add_library(cpumoe-python MODULE bindings/openmp.c $<TARGET_OBJECTS:exported_core> ${private_objects})
   target_include_directories(cpumoe-python PRIVATE .)
   target_link_libraries(cpumoe-python PRIVATE Threads::Threads -Wl,-Bsymbolic)
   set_target_properties(cpumoe-python PROPERTIES C_VISIBILITY_PRESET default)

@@ -7,9 +7,13 @@ PYTHON = $(CPUMOE_CACHE)/python/bin/python
 PYTEST = $(PYTHON) -m pytest -n $(JOBS)
 TORCH_PYTHON = $(CPUMOE_CACHE)/torch/bin/python
 
+# The tests make warnings errors. Other targets leave the build folder as it is set, because a change
+# recompiles everything. `make WERROR=OFF`, with any target, sets it back.
+WERROR ?= $(if $(filter test test-% fuzz,$(MAKECMDGOALS)),ON)
+
 # $(call build,FOLDER,CMAKE OPTIONS,TARGETS)
 define build
-@cmake -S . -B $(1) --log-level=WARNING --no-warn-unused-cli $(2) >/dev/null
+@cmake -S . -B $(1) --log-level=NOTICE --no-warn-unused-cli $(WERROR:%=-DCPUMOE_WERROR=%) $(2) >/dev/null
 @cmake --build $(1) -j $(JOBS) --target $(3) -- -s
 endef
 .NOTPARALLEL:
@@ -29,15 +33,11 @@ windows:
 static: all
 	$(call build,build,,cpumoe-static)
 
-# Only the rungs that this CPU uses, in a folder of its own. A unit of kernels takes a core about 8 s.
+# A quick first run: it builds only the kernels that this CPU uses, in a folder of its own.
 DEMO = build/demo
 demo:
 	@tools/setup.sh build
-	@cmake -S . -B $(DEMO) --log-level=WARNING -DCPUMOE_NATIVE=ON >/dev/null
-	@test -x $(DEMO)/cpumoe || awk -v jobs=$(JOBS) 'END { printf \
-		"Building for this CPU alone, in $(DEMO). That takes about %d0 seconds.\n", \
-		2 + (8 * NR + 20) / jobs / 10 }' $(DEMO)/generated/built_units.h
-	@cmake --build $(DEMO) -j $(JOBS) --target cpumoe ggml-cpumoe -- -s
+	$(call build,$(DEMO),-DCPUMOE_NATIVE=ON,cpumoe ggml-cpumoe)
 	@$(DEMO)/cpumoe check --quick --isa chosen
 	@$(DEMO)/cpumoe advise $(if $(MODEL),"$(MODEL)")
 
@@ -50,10 +50,10 @@ clean:
 # ---- Tests ----
 
 small-models:
-	@tools/setup.sh test
+	@tools/setup.sh build test
 	@$(PYTHON) tests/small_models.py build/models
 
-test: benchmarks small-models
+test: small-models benchmarks
 	$(call build,build,-DCPUMOE_TESTS=ON,all)
 	ctest --test-dir build --output-on-failure -j $(JOBS) -LE sanitizers
 	$(PYTEST) tests/tool tests/python
@@ -74,7 +74,8 @@ test-rungs:
 	$(call build,build/arm-clang,$(ARM) -DCMAKE_C_COMPILER=clang -DCMAKE_C_COMPILER_TARGET=aarch64-linux-gnu,cpumoe-static)
 	$(PYTEST) tests/rungs
 
-# A short run that is the same each time; or with FUZZ_SECONDS=900, that long for each reader.
+# Fuzzes the readers of files. By default it is a short run with a fixed seed. With FUZZ_SECONDS=900,
+# each reader gets that long.
 FUZZ_LENGTH = $(if $(FUZZ_SECONDS),-max_total_time=$(FUZZ_SECONDS),-seed=1 -runs=100000)
 fuzz: small-models
 	@tools/setup.sh build fuzz
@@ -86,6 +87,7 @@ test-system: all windows
 	@tools/setup.sh test system
 	$(PYTEST) --dist loadgroup tests/system
 
+# Records today's interface as the one that test-system compares with.
 abi-baseline: all
 	abidw --headers-dir include/cpumoe --drop-private-types --drop-undefined-syms --no-corpus-path \
 		--no-comp-dir-path --no-show-locs --no-elf-needed --out-file tests/system/abi.xml build/libcpumoe.so
@@ -94,7 +96,7 @@ test-torch: all
 	@tools/setup.sh torch
 	$(TORCH_PYTHON) -m pytest tests/torch
 
-# Not part of test-all: the makers' tools are large, and change often.
+# Reads checkpoints that real quantizers wrote. Not in test-all: those are large, and change often.
 test-makers: all
 	@tools/setup.sh torch makers
 	$(CPUMOE_CACHE)/makers/bin/python -m pytest tests/makers
@@ -103,7 +105,7 @@ test-hosts: all
 	@tools/setup.sh hosts
 	$(CPUMOE_CACHE)/llama-cpp-python/bin/python -m pytest tests/hosts
 
-# The versions between the oldest and the newest too, Windows and Ollama. CI leaves it out.
+# test-hosts with more versions of llama.cpp, with builds for Windows, and with Ollama. Not in CI.
 test-all-hosts: all windows
 	@tools/setup.sh hosts more-hosts
 	ALL_HOSTS=1 $(CPUMOE_CACHE)/llama-cpp-python/bin/python -m pytest tests/hosts

@@ -22,7 +22,8 @@ install(FILES ${PROJECT_BINARY_DIR}/cpumoe.pc DESTINATION ${CMAKE_INSTALL_LIBDIR
 install(TARGETS ggml-cpumoe LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 
 if(NOT WIN32)
-  # What lies inside the Python package. A wheel takes the source by itself.
+  # The files inside the Python package. A wheel gets the Python sources from pyproject.toml, and
+  # build/python, which the tests import, gets them here.
   install(TARGETS cpumoe cpumoe-python ggml-cpumoe
     RUNTIME DESTINATION bin COMPONENT python EXCLUDE_FROM_ALL
     LIBRARY DESTINATION lib COMPONENT python EXCLUDE_FROM_ALL)
