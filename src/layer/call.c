@@ -6,8 +6,6 @@
 #include "layer/norm.h"
 #include "layer/router.h"
 
-#include <stdlib.h>
-
 static cpumoe_status expect_shape(const matrix *bound, const char *name, size_t rows,
                                   size_t columns, cpumoe_error *error)
 {
@@ -131,8 +129,7 @@ cpumoe_status cm_bind_call(layer_call *call, const cpumoe_context *context,
                           error);
 }
 
-static cpumoe_status run_call(cpumoe_workspace *workspace, const layer_call *call,
-                              cpumoe_error *error)
+cpumoe_status cm_run_call(cpumoe_workspace *workspace, const layer_call *call, cpumoe_error *error)
 {
     return cm_is_compound(&call->layer) ? cm_forward_compound(workspace, call, error)
                                         : cm_forward(workspace, call, error);
@@ -145,55 +142,5 @@ cpumoe_status cpumoe_forward(cpumoe_workspace *workspace, const cpumoe_layer *la
 
     TRY(cm_begin_call(workspace, error));
     TRY(cm_bind_call(&call, workspace->context, layer, batch, error));
-    return run_call(workspace, &call, error);
-}
-
-typedef struct {
-    layer_call call;
-    cpumoe_status status;
-    cpumoe_error error;
-} submission;
-
-static void run_submission(void *argument, size_t index)
-{
-    cpumoe_workspace *workspace = argument;
-    submission *self = workspace->submitted;
-
-    (void)index;
-    self->status = run_call(workspace, &self->call, &self->error);
-}
-
-cpumoe_status cpumoe_submit(cpumoe_workspace *workspace, const cpumoe_layer *layer,
-                            const cpumoe_batch *batch, cpumoe_error *error)
-{
-    TRY(cm_begin_call(workspace, error));
-    if (!workspace->submitted)
-        workspace->submitted = malloc(sizeof(submission));
-    if (!workspace->submitted)
-        return FAIL(error, CPUMOE_OUT_OF_MEMORY, "no memory for a submitted call");
-    TRY(cm_bind_call(&((submission *)workspace->submitted)->call, workspace->context, layer, batch,
-                     error));
-
-    if (!workspace->submitter)
-        TRY(cm_pool_create(2, 1, &workspace->context->machine, &workspace->submitter, error));
-    workspace->pending = true;
-    cm_pool_start(workspace->submitter, run_submission, workspace);
-    return CPUMOE_OK;
-}
-
-cpumoe_status cpumoe_wait(cpumoe_workspace *workspace, cpumoe_error *error)
-{
-    if (!workspace)
-        return FAIL(error, CPUMOE_BAD_ARGUMENT, "workspace is NULL");
-    if (!workspace->pending)
-        return CPUMOE_OK;
-    workspace->pending = false;
-    if (!cm_pool_wait(workspace->submitter))
-        return FAIL(error, CPUMOE_BAD_ARGUMENT,
-                    "the call was submitted before a fork, and runs in the parent");
-
-    const submission *done = workspace->submitted;
-    if (done->status != CPUMOE_OK && error)
-        *error = done->error;
-    return done->status;
+    return cm_run_call(workspace, &call, error);
 }

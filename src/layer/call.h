@@ -27,6 +27,9 @@ cpumoe_status cm_bind_call(layer_call *call, const cpumoe_context *context,
                            const cpumoe_layer *layer, const cpumoe_batch *batch,
                            cpumoe_error *error);
 
+/* Runs a bound call of any layer. */
+cpumoe_status cm_run_call(cpumoe_workspace *workspace, const layer_call *call, cpumoe_error *error);
+
 /* For a layer that isn't compound. Can be cancelled, or fail for lack of memory, and then before it
  * writes. */
 cpumoe_status cm_forward(cpumoe_workspace *workspace, const layer_call *call, cpumoe_error *error);

@@ -2,15 +2,14 @@
 
 #include "base/error.h"
 #include "base/held.h"
+#include "layer/each_token.h"
+#include "layer/inputs.h"
 #include "layer/norm.h"
 #include "layer/products.h"
-#include "layer/router.h"
-#include "runtime/region.h"
+#include "layer/route_call.h"
 
 #include <math.h>
 #include <string.h>
-
-enum { COST_OF_A_VALUE = 64 }; /* in a stage of row work */
 
 bool cm_is_compound(const cpumoe_layer *layer)
 {
@@ -49,99 +48,7 @@ cpumoe_status cm_bind_compound(layer_call *call, const cpumoe_context *context, 
     return CPUMOE_OK;
 }
 
-/* ---- Stages of row work ---- */
-
-static cpumoe_status for_each_token(cpumoe_workspace *workspace, size_t tokens, size_t length,
-                                    void (*run)(const void *, size_t, const worker *),
-                                    const void *subject, cpumoe_error *error)
-{
-    const size_t cost = length * COST_OF_A_VALUE;
-
-    return cm_run_one_job(workspace, cm_workers_for(workspace, tokens * cost), tokens, cost, run,
-                          subject, error);
-}
-
-typedef struct {
-    const cpumoe_context *context;
-    const cpumoe_norm *norm;
-    array from, to;
-    size_t length;
-} normalization;
-
-static void normalize_row(const void *subject, size_t token, const worker *self)
-{
-    const normalization *how = subject;
-    float *to = row_of(how->to, token);
-
-    (void)self;
-    cm_normalize(to, cm_read_row(how->context, how->from, token, how->length, to), how->length,
-                 how->norm, 0);
-}
-
-/* If there is a norm, `rows` become those of `spare`, which may be the same. */
-static cpumoe_status normalize(cpumoe_workspace *workspace, const cpumoe_norm *norm, array *rows,
-                               array spare, size_t tokens, size_t length, cpumoe_error *error)
-{
-    const normalization how = {workspace->context, norm, *rows, spare, length};
-
-    if (!has_norm(norm))
-        return CPUMOE_OK;
-    *rows = spare;
-    return for_each_token(workspace, tokens, length, normalize_row, &how, error);
-}
-
-/* ---- The router alone ---- */
-
-typedef struct {
-    cpumoe_workspace *workspace;
-    const cpumoe_layer *layer;
-    const matrix *router;
-    array input, normed;
-    size_t tokens; /* of the batch, and then of the slice */
-    int32_t *ids;
-    float *weights;
-} route_sequence;
-
-static void lay_out_routing(void *argument, carver *from)
-{
-    route_sequence *self = argument;
-
-    self->normed = carve_float_rows(from, self->tokens, self->router->is.columns);
-}
-
-static cpumoe_status route_slice(void *argument, size_t first_token, size_t tokens,
-                                 cpumoe_error *error)
-{
-    route_sequence *self = argument;
-    const size_t first_route = first_token * self->layer->top_k;
-    array input = rows_from(self->input, first_token);
-
-    self->tokens = tokens;
-    TRY(cm_reserve(self->workspace, COMPOUND_BUFFER, lay_out_routing, self, error));
-    TRY(normalize(self->workspace, &self->layer->router_norm, &input, self->normed, tokens,
-                  self->router->is.columns, error));
-    return cm_route(self->workspace, self->layer, self->router, input, tokens,
-                    self->ids + first_route, self->weights + first_route, error);
-}
-
-static cpumoe_status route_slices(void *argument, cpumoe_error *error)
-{
-    route_sequence *self = argument;
-
-    return cm_run_slices(self->workspace, self->tokens,
-                         slice_tokens(self->tokens, self->layer->top_k), route_slice, self, error);
-}
-
-cpumoe_status cm_route_after_norm(cpumoe_workspace *workspace, const cpumoe_layer *layer,
-                                  const matrix *router, array input, size_t tokens, int32_t *ids,
-                                  float *weights, cpumoe_error *error)
-{
-    route_sequence self = {workspace, layer, router, input, {0}, tokens, ids, weights};
-
-    return cm_in_one_region(workspace, route_slices, &self, error);
-}
-
-/* ---- The layer ---- */
+/* ---- Running the layer ---- */
 
 typedef struct {
     cpumoe_workspace *workspace;
@@ -183,8 +90,8 @@ static cpumoe_status choose_routes(layer_sequence *self, cpumoe_error *error)
 
     self->ids = self->own_ids;
     self->weights = self->own_weights;
-    TRY(normalize(self->workspace, &call->layer.router_norm, &input, self->normed, self->tokens,
-                  call->hidden, error));
+    TRY(cm_normalize_rows(self->workspace, &call->layer.router_norm, &input, self->normed,
+                          self->tokens, call->hidden, error));
     return cm_route(self->workspace, &call->layer, &call->router, input, self->tokens,
                     row_of(self->ids, 0), row_of(self->weights, 0), error);
 }
@@ -245,8 +152,8 @@ static cpumoe_status run_routed(layer_sequence *self, cpumoe_error *error)
         TRY(cm_linear(self->workspace, &call->to_latent, self->input, self->projected, self->tokens,
                       error));
     }
-    TRY(normalize(self->workspace, &call->layer.routed_input_norm, &self->routed_input,
-                  self->projected, self->tokens, self->latent, error));
+    TRY(cm_normalize_rows(self->workspace, &call->layer.routed_input_norm, &self->routed_input,
+                          self->projected, self->tokens, self->latent, error));
 
     /* It skips the identity experts, as it doesn't hold them. */
     make_plain_call(&plain, self, ROUTED, self->routed_input, self->sums);
@@ -256,7 +163,7 @@ static cpumoe_status run_routed(layer_sequence *self, cpumoe_error *error)
     plain.weights = self->weights;
     TRY(cm_forward(self->workspace, &plain, error));
 
-    TRY(for_each_token(self->workspace, self->tokens, self->latent, finish_sum, self, error));
+    TRY(cm_for_each_token(self->workspace, self->tokens, self->latent, finish_sum, self, error));
     if (!is_present(&call->from_latent))
         return CPUMOE_OK;
     return cm_linear(self->workspace, &call->from_latent, self->sums, self->routed, self->tokens,
@@ -273,8 +180,8 @@ static cpumoe_status run_shared(layer_sequence *self, cpumoe_error *error)
     if (is_present(&call->shared_router))
         TRY(cm_linear(self->workspace, &call->shared_router, input, self->shared_logits,
                       self->tokens, error));
-    TRY(normalize(self->workspace, &call->layer.shared_input_norm, &input, self->normed,
-                  self->tokens, call->hidden, error));
+    TRY(cm_normalize_rows(self->workspace, &call->layer.shared_input_norm, &input, self->normed,
+                          self->tokens, call->hidden, error));
     memset(self->zeros.data, 0, self->tokens * sizeof(int32_t));
 
     make_plain_call(&plain, self, SHARED, input, self->shared);
@@ -332,7 +239,7 @@ static cpumoe_status run_slice(void *argument, size_t first_token, size_t tokens
     TRY(run_routed(self, error));
     if (is_present(&call->experts[SHARED].up))
         TRY(run_shared(self, error));
-    return for_each_token(self->workspace, tokens, call->hidden, write_output, self, error);
+    return cm_for_each_token(self->workspace, tokens, call->hidden, write_output, self, error);
 }
 
 static cpumoe_status run_slices(void *argument, cpumoe_error *error)

@@ -15,8 +15,3 @@ cpumoe_status cm_bind_compound(layer_call *call, const cpumoe_context *context,
 
 cpumoe_status cm_forward_compound(cpumoe_workspace *workspace, const layer_call *call,
                                   cpumoe_error *error);
-
-/* cm_route, after the layer's router_norm. */
-cpumoe_status cm_route_after_norm(cpumoe_workspace *workspace, const cpumoe_layer *layer,
-                                  const matrix *router, array input, size_t tokens, int32_t *ids,
-                                  float *weights, cpumoe_error *error);

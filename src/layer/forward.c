@@ -13,9 +13,9 @@
 #include "base/error.h"
 #include "dispatch/ladder.h"
 #include "layer/norm.h"
+#include "layer/read_ahead.h"
 #include "layer/router.h"
 #include "layer/sum.h"
-#include "os/system.h"
 
 /* The routed experts, or the shared one. */
 typedef struct {
@@ -181,27 +181,6 @@ static void lay_out(void *argument, carver *from)
 
 /* ---- Once the routes are known ---- */
 
-/* The disk then serves all the experts at once, rather than a page fault at a time. */
-static void read_ahead(const expert_weights *routed, const sorted_routes *sorted)
-{
-    const matrix *matrices[] = {&routed->gate, &routed->up, &routed->down};
-    page_probe probe = cm_open_page_probe();
-
-    for (size_t n = 0; n < PLANE_KINDS * COUNT_OF(matrices); n++) {
-        const matrix *weights = matrices[n / PLANE_KINDS];
-        const cpumoe_plane plane = plane_of(&weights->is, n % PLANE_KINDS);
-        const size_t bytes = span_of(plane, weights->extents[n % PLANE_KINDS]);
-
-        for (size_t expert = 0; bytes && expert < sorted->experts; expert++) {
-            const bool is_routed = sorted->ends[expert] > (expert ? sorted->ends[expert - 1] : 0);
-
-            if (is_routed && !cm_is_mapped(probe, row_address(plane, expert, 0) + bytes / 2))
-                cm_read_ahead(row_address(plane, expert, 0), bytes);
-        }
-    }
-    cm_close_page_probe(probe);
-}
-
 /* The worker that ends a bundle's pass through gate and up can prepare its activations at once,
  * with no further job to wait for. That is best unless it would keep the others waiting: here, for
  * more than about a quarter of a stage. */
@@ -255,7 +234,7 @@ static void plan_experts(void *argument)
 
     cm_sort_routes(&self->sorted, self->ids, self->tokens, call->layer.first_expert);
     if (call->layer.read_ahead)
-        read_ahead(&call->experts[ROUTED], &self->sorted);
+        cm_read_experts_ahead(&call->experts[ROUTED], &self->sorted);
     list_passes(self, &passes);
 
     const size_t most = cm_wave_routes(&self->plan, passes.pass_count + !call->output_per_slot);

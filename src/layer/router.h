@@ -33,8 +33,3 @@ plan_bounds cm_carve_routing(routing *self, carver *from);
 
 /* Adds the stages that prepare the inputs, multiply them by the routers, and choose. */
 void cm_plan_routing(routing *self);
-
-/* The router alone. Writes [tokens][top_k] of each. */
-cpumoe_status cm_route(cpumoe_workspace *workspace, const cpumoe_layer *layer, const matrix *router,
-                       array input, size_t tokens, int32_t *ids, float *weights,
-                       cpumoe_error *error);
