@@ -1,11 +1,14 @@
-/* A caller's arrays, checked; and reading and writing their rows. */
+/* The arrays of a caller's batch: checking them, and reading and writing their rows.
+ *
+ * Throughout this folder, to bind an argument is to check it and describe it in our own terms, with
+ * its defaults filled in. */
 #pragma once
 
 #include "runtime/context.h"
 
 enum { MOST_SLOTS = 1 << 16 };
 
-/* Rows of floats, or of ids. */
+/* Rows of floats, or of ids, `stride` bytes apart. */
 typedef struct {
     uint8_t *data;
     size_t stride;
@@ -24,10 +27,11 @@ static inline array rows_from(array rows, size_t first)
     return rows;
 }
 
-/* Copies a caller's batch, of any release. */
+/* Copies a caller's batch, whichever release's header it was compiled with. */
 cpumoe_status cm_read_batch(cpumoe_batch *batch, const cpumoe_batch *given, cpumoe_error *error);
 
-/* Checks an array of `count` rows of `length` elements. Ids count as F32. */
+/* Binds an array of `count` rows of `length` elements. A `stride` of zero means that the rows have
+ * no gaps. For ids, give the format F32, which has their size. */
 cpumoe_status cm_bind_array(array *bound, const void *data, size_t stride, cpumoe_format format,
                             size_t count, size_t length, const char *name, cpumoe_error *error);
 
@@ -45,14 +49,15 @@ static inline cpumoe_status cm_bind_output(array *bound, const cpumoe_batch *bat
                          length, "output", error);
 }
 
-/* Checks the batch's ids, every one of them. */
+/* Binds the batch's ids, and checks that each is -1 or less than `experts`. */
 cpumoe_status cm_bind_ids(array *bound, const cpumoe_batch *batch, size_t experts,
                           cpumoe_error *error);
 
-/* A row as binary32: where it lies, or else converted into `spare`. */
+/* Returns a row as binary32. A row in another format is converted into `spare`. */
 const float *cm_read_row(const cpumoe_context *context, array rows, size_t index, size_t length,
                          float *spare);
 
-/* Writes `count` values at `column` of a row. `values` NULL writes NaNs. */
+/* Writes `count` values into a row from `column` on, in the array's format. If `values` is NULL, it
+ * writes NaNs, at most MOST_ROWS of them. */
 void cm_write_row(const cpumoe_context *context, array rows, size_t index, size_t column,
                   const float *values, size_t count);

@@ -13,13 +13,15 @@ sorted_routes cm_carve_sorted_routes(carver *from, size_t tokens, size_t slots, 
     return sorted;
 }
 
-/* An id below `first_expert`, -1 included, wraps around to beyond any count of experts. */
+/* A route's expert, counted from the first that is held. An id below that, such as -1, wraps around
+ * to a huge number, so one comparison finds all the routes to leave out. */
 static size_t held_index(array ids, size_t token, size_t slot, size_t first_expert)
 {
     return ((const int32_t *)row_of(ids, token))[slot] - first_expert;
 }
 
-/* A counting sort. */
+/* A counting sort. `places` first counts each expert's routes, then says where its next one goes,
+ * and so is left holding their ends. */
 void cm_sort_routes(sorted_routes *sorted, array ids, size_t tokens, size_t first_expert)
 {
     const size_t experts = sorted->experts, slots = sorted->slots;
@@ -51,7 +53,8 @@ void cm_sort_routes(sorted_routes *sorted, array ids, size_t tokens, size_t firs
     sorted->most_for_an_expert = most;
 }
 
-/* The cuts fall between the even chunks that kernels take. */
+/* Kernels take a bundle's routes in chunks of even size. A bundle gets a whole number of those, so
+ * that cutting it makes no short chunk. */
 route_bundle *cm_cut_bundle(route_bundle *to, route_bundle whole, size_t most)
 {
     const size_t each = whole.count <= most ? most : most / MOST_TOKENS * chunk_size(whole.count);

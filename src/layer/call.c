@@ -1,3 +1,4 @@
+/* cpumoe_forward: checks a layer and a batch against each other, and hands them on. */
 #include "layer/call.h"
 
 #include "base/error.h"
@@ -15,7 +16,7 @@ static cpumoe_status expect_shape(const matrix *bound, const char *name, size_t 
     return CPUMOE_OK;
 }
 
-/* `given` is gate, up and down. */
+/* Binds the experts of one kind, ROUTED or SHARED. `given` is gate, up and down. */
 static cpumoe_status bind_experts(layer_call *call, const cpumoe_context *context, int kind,
                                   const cpumoe_matrix *const given[3], cpumoe_error *error)
 {
@@ -86,6 +87,7 @@ static cpumoe_status bind_layer(layer_call *call, const cpumoe_context *context,
     return CPUMOE_OK;
 }
 
+/* Binds the router if the batch brings no routes, and otherwise the batch's ids and weights. */
 static cpumoe_status bind_routes(layer_call *call, const cpumoe_context *context,
                                  cpumoe_batch *batch, cpumoe_error *error)
 {

@@ -55,14 +55,20 @@ typedef struct {
     const layer_call *call;
     size_t latent; /* the size of the routed experts' input */
 
-    /* The slice */
+    /* The caller's arrays, from the slice's first token on. With a router, the routes are our
+     * own. */
     size_t tokens;
     array input, output, ids, weights;
     array routed_input; /* `input` or `projected` */
 
-    /* Memory */
-    array own_ids, own_weights, zeros;
-    array normed, projected, sums, routed, shared, shared_logits;
+    /* Rows in the workspace, one for each token. */
+    array own_ids, own_weights; /* the router's choice */
+    array zeros;                /* the ids that select the shared expert */
+    array normed;               /* the input after a norm */
+    array projected;            /* the routed experts' input */
+    array sums;                 /* their output */
+    array routed;               /* that, after from_latent */
+    array shared, shared_logits;
 } layer_sequence;
 
 static void lay_out(void *argument, carver *from)
@@ -96,7 +102,8 @@ static cpumoe_status choose_routes(layer_sequence *self, cpumoe_error *error)
                     row_of(self->ids, 0), row_of(self->weights, 0), error);
 }
 
-/* A call of one kind of experts alone, with routes from the caller. */
+/* Begins a plain call that has only the routed experts, or only the shared one. The caller adds the
+ * routes. */
 static void make_plain_call(layer_call *plain, const layer_sequence *self, int kind, array input,
                             array output)
 {
@@ -108,7 +115,8 @@ static void make_plain_call(layer_call *plain, const layer_sequence *self, int k
                           .output = output};
 }
 
-/* Identity experts have the last ids, so they are added last, in ascending id. */
+/* Adds the token's input for each of its routes to an identity expert. Those experts have the
+ * highest ids, so adding them last keeps the order of the sum. */
 static void add_identities(const layer_sequence *self, size_t token, float *sum)
 {
     const cpumoe_layer *layer = &self->call->layer;
@@ -135,6 +143,8 @@ static void finish_sum(const void *subject, size_t token, const worker *unused)
         add_identities(self, token, sum);
     if (has_norm(&layer->routed_output_norm))
         cm_normalize(sum, sum, self->latent, &layer->routed_output_norm, 0);
+    /* A float from_latent doesn't look for spoiled rows, so make sure that all its outputs are
+     * NaN. */
     if (is_present(&self->call->from_latent) &&
         !self->workspace->context->kernels.rows.all_finite(sum, self->latent))
         for (size_t i = 0; i < self->latent; i++)
@@ -155,7 +165,7 @@ static cpumoe_status run_routed(layer_sequence *self, cpumoe_error *error)
     TRY(cm_normalize_rows(self->workspace, &call->layer.routed_input_norm, &self->routed_input,
                           self->projected, self->tokens, self->latent, error));
 
-    /* It skips the identity experts, as it doesn't hold them. */
+    /* The plain call doesn't hold the identity experts, so it skips their routes. */
     make_plain_call(&plain, self, ROUTED, self->routed_input, self->sums);
     plain.layer.held_experts = experts_with_matrices(&call->layer);
     plain.slots = call->slots;
@@ -170,7 +180,7 @@ static cpumoe_status run_routed(layer_sequence *self, cpumoe_error *error)
                      error);
 }
 
-/* As a layer of one expert, which every token chooses. */
+/* Runs the shared expert as a plain layer of one expert, which every token chooses. */
 static cpumoe_status run_shared(layer_sequence *self, cpumoe_error *error)
 {
     const layer_call *call = self->call;

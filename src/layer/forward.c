@@ -1,13 +1,17 @@
-/* The plan of an MoE layer.
+/* Plans and runs an MoE layer.
  *
- * First the tokens are prepared, and the router runs. Whichever worker chooses the last token's
- * experts then plans the rest, which takes each bundle through these passes:
+ * The first stages prepare the tokens' inputs and run the router (router.h). The rest of the
+ * schedule depends on the routes, so it is planned by the worker that chooses the last token's
+ * experts, or at the start if the caller gave the routes. It takes each bundle through these passes
+ * (plan.h):
  *
- *     gather   only for column orders and for AMX: prepare each route's input, or pack it
- *     up       gate and up, and the activation
- *     prepare  the activations, for down. For small bundles, this is the end of the pass before
- *     down     each route's result is kept
- *     sum      the results are weighted, and added to their tokens' outputs */
+ *     gather   Optional. Makes a copy of each route's input, where experts have column orders of
+ *              their own, or where AMX wants the inputs in packs.
+ *     up       Multiplies by gate and up, and applies the activation.
+ *     prepare  Optional. Puts the activations in the layout that down's kernel reads. Without this
+ *              pass, the worker that ends a bundle's `up` does it.
+ *     down     Multiplies by down, and keeps each route's result in the ring.
+ *     sum      Weights the results, and adds them to their tokens' outputs. */
 #include "layer/call.h"
 
 #include "base/error.h"
@@ -17,19 +21,22 @@
 #include "layer/router.h"
 #include "layer/sum.h"
 
-/* The routed experts, or the shared one. */
+/* The work of the routed experts, or of the shared one. `up` includes the gate, and writes
+ * `activated`, which `down` reads. */
 typedef struct {
     multiplication up, down;
     input_set activated;
 } expert_plan;
 
+/* All that the jobs of one slice refer to. */
 typedef struct {
     call_plan plan;
     const layer_call *call;
     size_t first_token, tokens; /* of the slice */
     keyed_array output;
 
-    input_set inputs, ordered_inputs; /* by token, and for each route */
+    input_set inputs;         /* a row for each token */
+    input_set ordered_inputs; /* a row of the ring for each route, in its expert's column order */
     routing routes;
     array ids, weights;
     sorted_routes sorted;
@@ -63,7 +70,8 @@ static void normalize_results(void *subject, const route_bundle *bundle, const w
 
 /* ---- Memory ---- */
 
-/* A routed expert's column order is its own, so it can't share a token's row with the others. */
+/* Has the layer's input prepared for a matrix that reads it. Each routed expert may have a column
+ * order of its own, and then the routes of one token can't share a row. */
 static const input_form *add_reader(layer_plan *self, carver *from, int kind, const matrix *reader)
 {
     input_set *set =
@@ -77,7 +85,8 @@ static void carve_experts(layer_plan *self, carver *from, int kind, keyed_array 
     const layer_call *call = self->call;
     const expert_weights *weights = &call->experts[kind];
     const size_t width = weights->down.is.columns;
-    /* The shared expert may be much wider, so it gets no more rows than it has tokens. */
+    /* The shared expert may be much wider than the routed ones, so it gets a row for each token if
+     * that is fewer than the ring has. */
     const bool by_token = kind == SHARED && self->tokens <= RING_ROWS;
     const size_t rows = by_token ? self->tokens : self->ordered_inputs.rows;
     const keyed_array activated = {carve_float_rows(from, rows, width),
@@ -126,6 +135,7 @@ static bool needs_packing(const layer_plan *self, size_t routes)
 
 static void plan_experts(void *argument);
 
+/* Carves the slice's memory and connects its parts, for cm_reserve. */
 static void lay_out(void *argument, carver *from)
 {
     layer_plan *self = argument;
@@ -174,6 +184,7 @@ static void lay_out(void *argument, carver *from)
     bounds.routes = routes;
     bounds.experts = call->layer.held_experts + 1;
     const bool orders = self->ordered_inputs.form_count, packs = needs_packing(self, routes);
+    /* Up, prepare and down, and perhaps two jobs that gather. The passes count the sum too. */
     bounds.jobs_for_a_bundle = 3 + orders + packs;
     bounds.passes = 4 + (orders || packs);
     cm_carve_plan(&self->plan, from, bounds);
@@ -181,19 +192,23 @@ static void lay_out(void *argument, carver *from)
 
 /* ---- Once the routes are known ---- */
 
-/* The worker that ends a bundle's pass through gate and up can prepare its activations at once,
- * with no further job to wait for. That is best unless it would keep the others waiting: here, for
- * more than about a quarter of a stage. */
-static bool is_worth_sharing_activations(const layer_plan *self)
+/* Whether to prepare the activations in a pass of their own, which all workers share.
+ *
+ * Otherwise the worker that ends a bundle's `up` prepares them at once, which saves a job to wait
+ * for. That is best unless it would keep the others waiting: if the largest bundle would take more
+ * than about a quarter of a worker's share of a stage. */
+static bool needs_pass_to_prepare(const layer_plan *self)
 {
     const size_t shared = (self->kinds - 1) * self->tokens;
     const size_t wave_routes =
         size_min(cm_wave_routes(&self->plan, 3), divide_up(self->sorted.count + shared, 2));
     const size_t largest_bundle =
         size_min(size_max(self->sorted.most_for_an_expert, shared), cm_wave_routes(&self->plan, 3));
+    /* Both costs are for one column of the activations. */
+    const size_t preparing_cost = largest_bundle * COST_OF_PREPARING_A_VALUE;
+    const size_t stage_cost = wave_routes * self->call->hidden;
 
-    return largest_bundle > 8 &&
-           largest_bundle * self->plan.workers * 192 > wave_routes * self->call->hidden;
+    return largest_bundle > 8 && 4 * preparing_cost * self->plan.workers > stage_cost;
 }
 
 static void list_passes(layer_plan *self, pipeline *passes)
@@ -207,8 +222,7 @@ static void list_passes(layer_plan *self, pipeline *passes)
             add_maker(next, cm_packing_job, &self->experts[kind].up, kind == SHARED);
     next += next->count != 0;
 
-    pass *up = next++, *prepare = is_worth_sharing_activations(self) ? next++ : NULL,
-         *down = next++;
+    pass *up = next++, *prepare = needs_pass_to_prepare(self) ? next++ : NULL, *down = next++;
     for (size_t kind = 0; kind < self->kinds; kind++) {
         expert_plan *experts = &self->experts[kind];
 
@@ -226,6 +240,7 @@ static void list_passes(layer_plan *self, pipeline *passes)
     passes->sum_subject = &self->sum;
 }
 
+/* Adds the experts' stages, and completes the schedule. */
 static void plan_experts(void *argument)
 {
     layer_plan *self = argument;
@@ -250,6 +265,7 @@ static void plan_experts(void *argument)
 
 /* ---- A slice ---- */
 
+/* Points the plan at the routes: the caller's, or the place where the router will write them. */
 static void find_routes(layer_plan *self)
 {
     const layer_call *call = self->call;

@@ -8,6 +8,7 @@ void cm_carve_spoiled_flags(input_set *set, carver *from)
         set->spoiled = carve(from, set->rows, sizeof *set->spoiled);
 }
 
+/* Whether the source's rows are already just what the reader's kernel wants. */
 static bool can_read_in_place(const input_set *set, const matrix *reader)
 {
     const input_kind kind = reader->kernel->layout.kind;
@@ -24,7 +25,7 @@ static void carve_packs(input_form *form, const input_set *set, carver *from, co
     if (!form->layout.packed || set->ring_rows < form->fewest_packed)
         return;
 
-    /* With room for a last pack that is read as if it were full. */
+    /* A kernel may read the last pack as if it were full, so there is room for one more. */
     form->packs = (keyed_array){
         carve_rows(from, set->ring_rows + PACK_TOKENS, form->layout, set->length), BY_RING};
     form->pack = set->context->kernels.pack[form->layout.kind];
@@ -62,7 +63,8 @@ const input_form *cm_add_reader(input_set *set, carver *from, const matrix *read
     return &set->forms[set->form_count++];
 }
 
-/* A row to widen into, and one to put in a column order. */
+/* A worker needs one row to widen a 16-bit source into, and a second if it has to put the columns
+ * in another order. */
 void cm_carve_spare_rows(input_set *set, carver *from, size_t workers)
 {
     size_t rows = set->source.rows.format != CPUMOE_F32;
@@ -155,7 +157,6 @@ static void run_preparing(task now, task next, const worker *self)
 job_spec cm_preparing_job(void *set, const route_bundle *bundle)
 {
     static const job_type preparing = {.run = run_preparing};
-    const size_t cost_of_a_value = 48;
 
     return (job_spec){.type = &preparing,
                       .subject = set,
@@ -163,5 +164,5 @@ job_spec cm_preparing_job(void *set, const route_bundle *bundle)
                       .items = bundle->count,
                       .unit = needs_packing(set, bundle->count) ? PACK_TOKENS : 1,
                       .most = bundle->count,
-                      .item_cost = ((const input_set *)set)->length * cost_of_a_value};
+                      .item_cost = ((const input_set *)set)->length * COST_OF_PREPARING_A_VALUE};
 }

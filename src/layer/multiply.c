@@ -2,14 +2,14 @@
 
 #include <math.h>
 
-/* The routes of a bundle that one product takes, from its number `first` on. */
+/* The routes that one product takes: `count` of a bundle's, from its route `first` on. */
 typedef struct {
     const route_bundle *bundle;
     size_t first, count;
 } chunk;
 
-/* The chunks of a bundle are even. Packs stay whole, and where only one of gate and up takes them,
- * the other sets the limit. */
+/* Divides a bundle into chunks of about equal size. A kernel that reads packs takes more routes at
+ * a time, in whole packs. If only one of gate and up reads packs, the other's lower limit holds. */
 static size_t routes_in_a_chunk(const multiplication *how, size_t routes)
 {
     const bool up = is_packed(how->input, routes);
@@ -45,7 +45,8 @@ static void fill_with_nan(float *values, size_t count)
         values[i] = NAN;
 }
 
-/* `to` holds the gate's results, if it has a matrix of its own. */
+/* Applies the activation to one route's results for a slab of `rows` rows. If the gate is a matrix
+ * of its own, `to` holds its results on entry. */
 static void activate(const multiplication *how, float *to, const float *up, size_t rows)
 {
     const size_t count = rows >> how->interleaved, padded = padded_rows(count);
@@ -64,6 +65,8 @@ static void activate(const multiplication *how, float *to, const float *up, size
                                                          padded, &how->activation);
 }
 
+/* Multiplies a slab by a chunk of routes, and puts the results where `how->use` says. The slab's
+ * rows of weights become the output's columns. `next` is only prefetched. */
 static void multiply_chunk(const multiplication *how, slab rows, chunk routes, slab next)
 {
     const cpumoe_context *context = how->plan->workspace->context;
@@ -105,12 +108,12 @@ static void multiply_chunk(const multiplication *how, slab rows, chunk routes, s
 }
 
 /* The weights that a task reads first. */
-static slab first_slab(task of)
+static slab first_slab(task work)
 {
-    const multiplication *how = of.job->spec.subject;
-    const route_bundle *bundle = of.job->spec.part;
+    const multiplication *how = work.job->spec.subject;
+    const route_bundle *bundle = work.job->spec.part;
 
-    return (slab){how->gate ? how->gate : how->weights, bundle->expert, of.first, of.count};
+    return (slab){how->gate ? how->gate : how->weights, bundle->expert, work.first, work.count};
 }
 
 static void run_multiplying(task now, task next, const worker *self)
@@ -150,23 +153,27 @@ static void prefetch_weights(task coming)
         __builtin_prefetch(start + at, 0, 2);
 }
 
-/* The rows that a slab has a multiple of. */
+/* Slabs are cut at multiples of this many rows. */
 static size_t unit_of_rows(const multiplication *how, size_t tokens)
 {
     const matrix *weights = how->weights;
     const size_t tile = weights->kernel->tile_rows;
 
-    /* Its runs of memory are only as long as a slab is wide. */
+    /* A transposed matrix's memory runs across its rows, so a slab of few rows is read in short
+     * stretches. Slabs are therefore as large as they can be with enough for all workers. */
     if (weights->is.transposed)
         return size_max(slab_unit(weights), how->plan->workers <= 4    ? 256
                                             : how->plan->workers <= 16 ? 128
                                                                        : 2 * WIDEST_TILE);
-    /* Several tokens take two tiles at a time, and so does an activation of interleaved rows. */
+    /* Kernels for several tokens take two tiles at a time. Interleaved rows need two as well, as
+     * they give half as many activations. */
     if (how->interleaved || (tokens > 1 && !is_float_format(weights->is.format)))
         return how->interleaved ? 2 * WIDEST_TILE : size_max(2 * tile, WIDEST_TILE);
     return how->use == WRITE_RESULTS ? tile : WIDEST_TILE;
 }
 
+/* The cost of one row of a matrix: its arithmetic for so many routes, and reading it from so many
+ * experts. */
 static size_t cost_of_a_row(const matrix *weights, size_t routes, size_t experts)
 {
     /* Bringing in a byte of weights, and decoding it, takes as long as this many multiply-adds. */
@@ -187,7 +194,7 @@ size_t cm_cost_of_multiplying(const matrix *weights, size_t routes, size_t exper
 job_spec cm_multiplying_job(void *subject, const route_bundle *bundle)
 {
     static const job_type plain = {.run = run_multiplying, .prefetch = prefetch_weights};
-    static const job_type with_sequel = {run_multiplying, finish_multiplying, prefetch_weights};
+    static const job_type with_finish = {run_multiplying, finish_multiplying, prefetch_weights};
     const multiplication *how = subject;
     const matrix *weights = how->weights;
     const size_t tokens = routes_in_a_chunk(how, bundle->count);
@@ -195,7 +202,7 @@ job_spec cm_multiplying_job(void *subject, const route_bundle *bundle)
     how->plan->workspace->rungs |= 1U << kernel_for(weights, tokens)->rung;
     if (how->gate)
         how->plan->workspace->rungs |= 1U << kernel_for(how->gate, tokens)->rung;
-    return (job_spec){.type = how->then ? &with_sequel : &plain,
+    return (job_spec){.type = how->then ? &with_finish : &plain,
                       .subject = subject,
                       .part = bundle,
                       .items = (uint32_t)weights->is.rows,

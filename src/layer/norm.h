@@ -10,7 +10,7 @@ static inline bool has_norm(const cpumoe_norm *norm)
 
 cpumoe_status cm_check_norm(const cpumoe_norm *norm, const char *name, cpumoe_error *error);
 
-/* `layer` has its held_experts filled in. */
+/* Checks all of a layer's norms. Its held_experts must be filled in. */
 cpumoe_status cm_check_norms(const cpumoe_layer *layer, cpumoe_error *error);
 
 /* Writes exactly `count` values. `to` may be `from`, and `expert` counts the held experts. */

@@ -1,11 +1,12 @@
-/* The plain linear layers, and the product with selected experts. Each has two passes: prepare a
- * bundle's inputs, and multiply them by every matrix. */
+/* A call here has two passes: prepare a bundle's inputs, and multiply them by each of its
+ * matrices. */
 #include "layer/products.h"
 
 #include "base/error.h"
 #include "dispatch/ladder.h"
 #include "layer/multiply.h"
 
+/* `count` matrices with one input, and an output for each. */
 typedef struct {
     size_t count;
     const matrix *weights;

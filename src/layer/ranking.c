@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-static cpumoe_status check_groups(const cpumoe_layer *layer, cpumoe_error *error)
+static cpumoe_status check_expert_groups(const cpumoe_layer *layer, cpumoe_error *error)
 {
     if (layer->experts % layer->groups)
         return FAIL(error, CPUMOE_BAD_ARGUMENT, "%zu experts don't divide into %zu groups",
@@ -30,7 +30,7 @@ cpumoe_status cm_check_ranking(const cpumoe_layer *layer, cpumoe_error *error)
         return FAIL(error, CPUMOE_UNSUPPORTED, "unknown scoring %d", (int)layer->scoring);
     if (layer->scoring == CPUMOE_SPARSEMIXER && (layer->selection_bias || layer->groups > 1))
         return FAIL(error, CPUMOE_UNSUPPORTED, "sparsemixer takes no selection bias and no groups");
-    return layer->groups > 1 ? check_groups(layer, error) : CPUMOE_OK;
+    return layer->groups > 1 ? check_expert_groups(layer, error) : CPUMOE_OK;
 }
 
 typedef struct {
@@ -38,13 +38,14 @@ typedef struct {
     int32_t id;
 } candidate;
 
-/* The best so far, in descending order. */
+/* The `capacity` best candidates so far, best first. */
 typedef struct {
     candidate *best;
     size_t count, capacity;
 } ranking;
 
-/* Offered in ascending id, so a tie stays with the lower one. A NaN ranks as the lowest. */
+/* Adds a candidate if it is among the best. Candidates must come in ascending id, so that a tie
+ * goes to the lower one. A NaN ranks as the lowest. */
 static inline void offer(ranking *top, float key, size_t id)
 {
     if (top->count == top->capacity && !(key > top->best[top->count - 1].key))
@@ -68,7 +69,9 @@ static bool is_ranked(const ranking *top, size_t id)
     return false;
 }
 
-static void rank_by_groups(const cpumoe_layer *layer, const float *keys, ranking *top)
+/* Ranks the expert groups first, each by its best key or by the sum of its best two. Then only the
+ * experts of the best groups compete. */
+static void rank_by_expert_groups(const cpumoe_layer *layer, const float *keys, ranking *top)
 {
     const size_t size = layer->experts / layer->groups;
     ranking groups = {top->best + top->capacity, 0, layer->top_groups};
@@ -103,8 +106,9 @@ static void score_experts(const row_kernels *kernels, const cpumoe_layer *layer,
     }
 }
 
-/* The softmax of one chosen expert, among those whose logits are just below its own. The expert
- * then leaves the logits, so that it has no part in later choices. */
+/* The weight of a chosen expert under sparsemixer: its softmax among the experts whose logits are
+ * just below its own. Its logit is then erased, so that it has no part in the weights of the later
+ * choices. */
 static float take_sparsemixer_score(const row_kernels *kernels, const cpumoe_layer *layer,
                                     float *logits, float *exponentials, int32_t id)
 {
@@ -142,13 +146,14 @@ void cm_choose_experts(const row_kernels *kernels, const cpumoe_layer *layer, co
     if (layer->scoring != CPUMOE_SPARSEMIXER)
         score_experts(kernels, layer, keys, scores);
 
-    /* Where they can, logits rank the experts: their scores may round to ties. */
+    /* Experts are ranked by logit where that means the same as by score, since different logits may
+     * round to equal scores. */
     if (!layer->bias_on_logits && (layer->selection_bias || layer->groups > 1))
         memcpy(keys, scores, layer->experts * sizeof *keys);
     for (size_t i = 0; layer->selection_bias && i < layer->experts; i++)
         keys[i] += layer->selection_bias[i];
     if (layer->groups > 1)
-        rank_by_groups(layer, keys, &top);
+        rank_by_expert_groups(layer, keys, &top);
     else
         for (size_t id = 0; id < layer->experts; id++)
             offer(&top, keys[id], id);

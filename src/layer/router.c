@@ -100,7 +100,8 @@ void cm_plan_routing(routing *self)
 {
     static const job_type choosing = {.run = run_choosing, .finish = finish_choosing};
     const size_t tokens = self->inputs->rows, cost_of_an_expert = 512;
-    /* Everything waits for the routes, so where they can, the routers go first. */
+    /* All else waits for the routes. So if the routers can read the caller's rows as they are,
+     * their jobs come before the one that prepares the inputs. */
     const bool prepares_first =
         needs_prepared_inputs(&self->logits) || needs_prepared_inputs(&self->shared_logits);
     job_schedule *schedule = &self->plan->schedule;

@@ -32,6 +32,8 @@ static void clear_sums(const summation *how, span tokens, span columns)
     }
 }
 
+/* Adds these columns of those of a bundle's results that belong to these tokens. For an earlier
+ * token, the subtraction wraps around to a huge number. */
 static void add_bundle(const summation *how, const route_bundle *bundle, span tokens, span columns)
 {
     for (size_t i = 0; i < bundle->count; i++)
@@ -81,7 +83,7 @@ job_spec cm_summing_job(void *subject, const wave *finished)
 
     for (const route_bundle *bundle = finished->bundles; bundle < finished->end; bundle++)
         rows += bundle->count;
-    /* Whole rows are read faster, but there must be enough of them to go round. */
+    /* Whole rows are read faster, so split by token if there are enough tokens for the workers. */
     if (how->tokens >= size_min(2 * how->workers, how->length / WIDEST_TILE)) {
         spec.type = &by_tokens;
         spec.items = (uint32_t)how->tokens;

@@ -1,6 +1,8 @@
-/* The job that adds a wave's results to their tokens' sums, each times its route's weight. Its
- * items are tokens or columns, and it goes through the experts in ascending order, which fixes the
- * bits. */
+/* The job that multiplies each result of a wave by its route's weight, and adds it to its token's
+ * sum. The first wave's job clears the sums, and the last one's writes them to the output.
+ *
+ * Its items are tokens or columns, never experts. So each sum gets its terms from one thread at a
+ * time, in ascending order of expert, and its bits don't depend on the threads. */
 #pragma once
 
 #include "layer/plan.h"
