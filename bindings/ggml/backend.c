@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "bindings/ggml/hooks.h"
 #include "bindings/ggml/report.h"
+#include "bindings/ggml/room.h"
 #include "bindings/ggml/runner.h"
 
 #include <pthread.h>

@@ -1,22 +1,9 @@
 #include "bindings/ggml/graph.h"
 
+#include "bindings/ggml/room.h"
+
 #include <stdlib.h>
 #include <string.h>
-
-bool make_room(void *items_pointer, size_t *capacity, size_t count, size_t item_size)
-{
-    void *items;
-
-    if (count <= *capacity)
-        return true;
-    memcpy((void *)&items, items_pointer, sizeof items);
-    items = realloc(items, (count + count / 2) * item_size);
-    if (!items)
-        return false;
-    memcpy(items_pointer, (void *)&items, sizeof items);
-    *capacity = count + count / 2;
-    return true;
-}
 
 /* The node's entry, or the empty one where it belongs. */
 static uint32_t *entry_for(const graph *self, const tensor *node)

@@ -41,6 +41,3 @@ bool share_memory(const tensor *a, const tensor *b);
  * the match numbered `except` don't count. */
 bool is_overwritten(const graph *self, const tensor *values, size_t first, size_t end,
                     uint32_t except);
-
-/* Makes room for `count` items, and keeps those that are there. */
-bool make_room(void *items_pointer, size_t *capacity, size_t count, size_t item_size);

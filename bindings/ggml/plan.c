@@ -2,6 +2,7 @@
 
 #include "base/sizes.h"
 #include "bindings/ggml/products.h"
+#include "bindings/ggml/room.h"
 
 #include <stdlib.h>
 

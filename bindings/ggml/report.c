@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "bindings/ggml/products.h"
+#include "bindings/ggml/room.h"
 
 #include <pthread.h>
 #include <stdarg.h>

@@ -4,6 +4,7 @@
 #include "base/sizes.h"
 #include "bindings/ggml/products.h"
 #include "bindings/ggml/report.h"
+#include "bindings/ggml/room.h"
 
 #include <stdlib.h>
 #include <string.h>
