@@ -14,14 +14,15 @@ typedef int (*graph_computer)(host_backend *backend, host_graph *source);
 typedef void (*backend_destroyer)(host_backend *backend);
 typedef void (*abort_setter)(host_backend *backend, bool (*callback)(void *user), void *user);
 
-/* A custom node, which runs the plan's action of the same number. */
+/* One of our nodes. Number n runs the plan's action number n. */
 typedef struct {
     struct wrapper *owner;
     tensor *node;
     team team;
 } custom_node;
 
-/* A process may compute with several models at once, so all state belongs to a backend. */
+/* What we keep for each backend. Nothing is shared between them, as a process may compute with
+ * several models at once. */
 typedef struct wrapper {
     host_backend *backend;
     struct wrapper *next;
@@ -32,12 +33,12 @@ typedef struct wrapper {
 
     graph_plan plan;
     runner runner;
-    host_arena *arena; /* holds the custom_nodes' nodes, and the empty one */
+    host_arena *arena; /* holds the custom nodes' tensors, and the empty node */
     tensor *empty_node;
     custom_node *custom_nodes;
     size_t custom_node_count;
 
-    /* Of the graph in hand. */
+    /* Of the graph that is being computed. */
     pthread_t first_thread;
     atomic_int status;
     cpumoe_error *error;
@@ -66,8 +67,9 @@ static wrapper *find_wrapper(const host_backend *backend, bool and_remove)
 
 static abort_setter host_set_abort_callback;
 
-/* The host asks this after each node, and the library between the tasks of an action. The program's
- * own callback is only ever called on the first thread, as ggml does it. */
+/* Whether the graph has failed, or the program has aborted it. The host asks after each node, and
+ * the library between the tasks of an action. Any thread may ask, but the program's own callback is
+ * called only on the first, as it is in ggml. */
 static bool should_stop(void *user)
 {
     wrapper *self = user;
@@ -92,6 +94,8 @@ void set_abort_callback(host_backend *backend, bool (*callback)(void *user), voi
 
 /* ---- Computing ---- */
 
+/* Every one of the host's threads comes here. The first runs the action, with the others as its
+ * team. */
 static void enter_custom_node(tensor *node, int thread, int threads, void *user)
 {
     custom_node *here = user;
@@ -117,6 +121,7 @@ static void enter_custom_node(tensor *node, int thread, int threads, void *user)
     dismiss_team(&here->team);
 }
 
+/* Makes sure that there is a custom node for each action. They are kept for the next graph. */
 static bool make_custom_nodes(wrapper *self)
 {
     const size_t count = self->plan.capacity;
@@ -179,7 +184,7 @@ const graph_plan *last_plan(host_backend *backend)
     return &find_wrapper(backend, false)->plan;
 }
 
-/* ---- The functions that we put in a backend's slots ---- */
+/* ---- Our hooks in a backend ---- */
 
 static int graph_compute(host_backend *backend, host_graph *source)
 {

@@ -1,9 +1,16 @@
-/* One of the host's CPU backends, with our actions put into each graph that it computes. */
+/* Wraps one of the host's CPU backends, so that our actions run inside each graph that it computes.
+ *
+ * We change the graph's list of nodes, call the host's own function to compute it, and put the list
+ * back. A custom node takes the position of each action, and an empty node that of every other node
+ * that we took:
+ *
+ *     the host's list   norm   gate    up      activation   down    sum      add
+ *     while it runs     norm   empty   empty   empty        empty   custom   add */
 #pragma once
 
 #include "bindings/ggml/plan.h"
 
-/* Once, before any backend is wrapped. */
+/* Call this once, before any backend is wrapped. */
 void prepare_backends(host_registry *cpu);
 
 /* False for lack of memory, and then the backend stays as it was. */

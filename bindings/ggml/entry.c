@@ -11,9 +11,10 @@ typedef void (*backend_loader)(const char *folder);
 
 static bool loading_siblings;
 
-/* Under a name such as libggml-cpu-cpumoe.so, beside the host's own CPU backends, the plug-in
- * competes with them and wins. It must then load the best of the others itself. Returns the
- * function for that, and the folder, or NULL under any other name. */
+/* llama.cpp scores the files named libggml-cpu-*.so in its folder, and loads only the best. If the
+ * plug-in has been put there under such a name, it wins, and must then load the best of the others
+ * itself. This returns the host's function for that, and the folder. Under any other name it
+ * returns NULL. */
 static backend_loader find_sibling_loader(const void *caller, char *folder, size_t size)
 {
     if (!find_own_path(folder, size))
@@ -35,8 +36,9 @@ int ggml_backend_score(void)
     return loading_siblings ? 0 : INT_MAX;
 }
 
-/* For $GGML_BACKEND_PATH and ggml_backend_load too. The result is the host's own CPU backend, which
- * it knows already, so its list of devices stays as it was. NULL refuses. */
+/* ggml calls this in the library that won, and in one named by $GGML_BACKEND_PATH or given to
+ * ggml_backend_load. We return the registry of the host's own CPU backend. The host knows that one
+ * already, so its list of devices stays as it was. NULL means that we refuse. */
 EXPORTED host_registry *ggml_backend_init(void);
 
 host_registry *ggml_backend_init(void)

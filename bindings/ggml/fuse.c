@@ -1,14 +1,18 @@
-/* The match runs backwards from the layer's output:
+/* Matches a whole layer. llama.cpp writes one as these nodes, and the match follows them backwards
+ * from the output:
  *
- *   sum         ADD of a VIEW of each slot, or CONT of the only one
- *   weighting   MUL by the routes' weights, unless those were applied to the input
- *   norm        perhaps MUL by a weight and then RMS_NORM
- *   projection  down
- *   activation  a function of two projections, or of one
- *   projection  gate and up, or a VIEW of each half of one
+ *     input --+--> gate --+
+ *             +--> up ----+--> activation --> down --> norm --> weighting --> sum --> output
  *
- * A projection is a product, then perhaps MUL by per-expert scales, then perhaps ADD_ID. Beside a
- * GPU, the CPU's part of the graph ends before the weighting, and so does the layer. */
+ *     sum         ADD of a VIEW of each slot, or CONT of the only one
+ *     weighting   MUL by the routes' weights, unless those were applied to the input
+ *     norm        optional: MUL by a weight, and then RMS_NORM
+ *     down        a projection (match_projection.c)
+ *     activation  a function of two projections, or of one (match_activation.c)
+ *     gate, up    two projections, or a VIEW of each half of one
+ *
+ * When the host also uses a GPU, the CPU's part of the graph ends before the weighting. The layer
+ * then ends there too, with an output for each slot. */
 #include "bindings/ggml/fuse.h"
 
 #include "bindings/ggml/match.h"
@@ -25,9 +29,12 @@ static bool match_divisor(match *self, const tensor *divisor, const tensor *valu
            take(self, take(self, node)) == values;
 }
 
-/* To keep a GPU's 16-bit floats from overflowing, some models divide the down product's input by
- * about its largest value, and multiply the result by that again. Our scales can't overflow, so we
- * do neither. If the multiplication is left to another backend, we make the divisor 1. */
+/* Matches the down projection, and all that leads to it.
+ *
+ * To keep a GPU's 16-bit floats from overflowing, some models divide down's input by about its
+ * largest value, and multiply the result by that divisor again. Our scales can't overflow, so we do
+ * neither. But the multiplication may be in another backend's graph, where it will still happen. We
+ * then fill the divisor with ones. */
 static bool match_down(match *self, const tensor *node)
 {
     fused_layer *layer = self->layer;
@@ -51,7 +58,8 @@ static bool match_down(match *self, const tensor *node)
            match_activation(self, activated);
 }
 
-/* Returns what the norm applies to, or the node as it is. */
+/* If the node is a norm of each expert's result, takes it and returns its input. Returns any other
+ * node as it is. */
 static const tensor *match_norm(match *self, const tensor *node)
 {
     const tensor *weighted = node->sources[0];
@@ -64,6 +72,7 @@ static const tensor *match_norm(match *self, const tensor *node)
     return take(self, take(self, node));
 }
 
+/* Whether `view` selects one slot of each token from `slots`, which is [length, slots, tokens]. */
 static bool is_slot(const tensor *view, const tensor *slots, int64_t slot)
 {
     return is(view, OP_VIEW) && view->sources[0] == slots && view->view_of == slots &&
@@ -72,7 +81,8 @@ static bool is_slot(const tensor *view, const tensor *slots, int64_t slot)
            view->shape[1] == slots->shape[2] && rows_of(view) == (size_t)slots->shape[2];
 }
 
-/* Returns the tensor whose slots the node adds up, or NULL. */
+/* If the node adds up all the slots of a tensor, in order, takes the sum and returns that tensor.
+ * Otherwise returns NULL. */
 static const tensor *match_sum(match *self, const tensor *node)
 {
     const bool single = is(node, OP_CONT);
@@ -91,7 +101,9 @@ static const tensor *match_sum(match *self, const tensor *node)
     return is_slot(node, slots, 0) ? take(self, node) : NULL;
 }
 
-/* A MUL by one number for each slot that isn't a scale or a divisor, as those are part of down. */
+/* Whether the node multiplies by the routes' weights, which are one number for each slot. An
+ * expert's scale and a divisor (which comes from EXP) have the same shape, but they belong to
+ * down. */
 static bool is_weighting(const tensor *node)
 {
     const tensor *weights = node->sources[1];
@@ -125,8 +137,9 @@ static bool match_layer(match *self, const tensor *output)
         return false;
     layer->output_per_slot &= ids != NULL;
 
-    /* The library gives zeros for a skipped slot, where the host would add the bias of other ids.
-     */
+    /* The three products must have the same experts and ids, and gate and up the same input. Down's
+     * bias must go by those very ids: the library gives zeros for a skipped slot, where the host
+     * would add the bias that the other ids select. */
     return up->sources[2] == ids && up->sources[0]->shape[2] == experts &&
            (!gate || (gate->sources[1] == input && gate->sources[2] == ids &&
                       gate->sources[0]->shape[2] == experts)) &&

@@ -3,12 +3,14 @@
 
 #include "bindings/ggml/graph.h"
 
+/* The nodes of one of a layer's three matrices. All but `product` may be NULL. */
 typedef struct {
     const tensor *product;
     const tensor *half; /* a view of some of its rows, where gate and up are one matrix */
     const tensor *scales, *bias, *bias_ids;
 } projection;
 
+/* A layer as it was found in a graph. The numbers mean what they do in cpumoe_layer. */
 typedef struct {
     projection gate, up, down; /* a layer without a gate has no product there */
     cpumoe_activation activation;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The node's entry, or the empty one where it belongs. */
+/* The node's entry in the hash table, or the empty one where it belongs. */
 static uint32_t *entry_for(const graph *self, const tensor *node)
 {
     size_t at = (size_t)((uint64_t)(uintptr_t)node * 0x9e3779b97f4a7c15U >> 40);
@@ -29,6 +29,7 @@ bool read_graph(graph *self, host_graph *source)
     for (self->table_size = 16; self->table_size < 3 * self->count;)
         self->table_size *= 2;
 
+    /* One allocation holds the nodes, their facts and the hash table. */
     const size_t list_bytes = self->count * sizeof(tensor *),
                  other_bytes =
                      self->count * sizeof *self->facts + self->table_size * sizeof *self->positions;
@@ -59,7 +60,7 @@ void free_graph(graph *self)
 
 bool will_compute(const tensor *node)
 {
-    return !is_idle(node) && (node->flags & host.compute_flag) == host.compute_flag &&
+    return !computes_nothing(node) && (node->flags & host.compute_flag) == host.compute_flag &&
            node->shape[0] && node->shape[1] && node->shape[2] && node->shape[3];
 }
 

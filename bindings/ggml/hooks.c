@@ -1,9 +1,12 @@
-/* This is the only file that touches ggml's private layout, and it learns that by asking.
+/* Finds the hooks by experiment. This is the only file that touches ggml's private layout.
  *
- * A device, a backend and a registry are each a table of functions, whose order changes without
- * notice. But a public function such as ggml_backend_dev_init does no more than call one slot of
- * the object that it is given. So we give it a decoy, whose every word is a function that reports
- * its own place. */
+ * A device, a backend and a registry each hold a table of function pointers, whose order changes
+ * without notice. But a public function such as ggml_backend_dev_init does no more than call one
+ * pointer of the object that it is given. So we give it a decoy, in which every word points to a
+ * function that reports that word's index:
+ *
+ *     decoy   [ report_0 | report_1 | report_2 | ... | report_47 ]
+ *                                        ^ if ggml calls this one, the hook is word 2 */
 #include "bindings/ggml/hooks.h"
 
 #include "base/error.h"
@@ -11,6 +14,8 @@
 static size_t places[HOOK_COUNT];
 static size_t place_called, calls;
 
+/* Applies X to the numbers 0 to 47, which are written in octal so that digits can be pasted
+ * together. */
 #define EIGHT(X, n) X(n##0) X(n##1) X(n##2) X(n##3) X(n##4) X(n##5) X(n##6) X(n##7)
 #define OCTAL_PLACES(X) \
     EIGHT(X, 00) EIGHT(X, 01) EIGHT(X, 02) EIGHT(X, 03) EIGHT(X, 04) EIGHT(X, 05)
@@ -24,6 +29,8 @@ static size_t place_called, calls;
     }
 OCTAL_PLACES(REPORTER)
 
+/* Call this after a public function has been given the decoy. Returns false unless that made just
+ * one call. */
 static bool note_place(hook which)
 {
     const bool one_call = calls == 1;

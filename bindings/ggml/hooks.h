@@ -1,4 +1,4 @@
-/* The places of five function pointers inside ggml's private objects. */
+/* Hooks: the function pointers inside ggml's private objects that we replace with our own. */
 #pragma once
 
 #include "bindings/ggml/host.h"
@@ -13,7 +13,8 @@ typedef enum {
     HOOK_COUNT
 } hook;
 
+/* Learns where each hook lies in its object. This must come before any is installed. */
 cpumoe_status find_hooks(cpumoe_error *error);
 
-/* Returns the function that was there. */
+/* Puts `function` into a device, a registry or a backend, and returns the one that was there. */
 any_function install_hook(void *object, hook which, any_function function);

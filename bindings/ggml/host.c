@@ -11,12 +11,13 @@ host_interface host;
 
 /* ---- Operations and types, by name ---- */
 
-/* ggml can't say how many operations or types it has, so each number is looked up when a tensor
- * first shows it. These tables hold the answer plus one. */
+/* ggml can't say how many operations or types it has, so each number is looked up by its name when
+ * a tensor first shows it. These tables remember the answer plus one, so that zero means not yet
+ * known. */
 enum { MOST_NUMBERS = 256 };
 static _Atomic uint8_t operations[MOST_NUMBERS], formats[MOST_NUMBERS];
 
-static size_t remembered(_Atomic uint8_t *table, int number, size_t (*look_up)(int number))
+static size_t look_up_once(_Atomic uint8_t *table, int number, size_t (*look_up)(int number))
 {
     uint8_t entry = atomic_load_explicit(&table[number], memory_order_relaxed);
 
@@ -57,14 +58,14 @@ static size_t look_up_format(int type)
 operation operation_of(const tensor *node)
 {
     return (unsigned)node->operation < MOST_NUMBERS
-               ? (operation)remembered(operations, node->operation, look_up_operation)
+               ? (operation)look_up_once(operations, node->operation, look_up_operation)
                : OP_OTHER;
 }
 
 const cpumoe_format_info *format_of(const tensor *values)
 {
     return (unsigned)values->type < MOST_NUMBERS
-               ? cpumoe_format_at(remembered(formats, values->type, look_up_format))
+               ? cpumoe_format_at(look_up_once(formats, values->type, look_up_format))
                : NULL;
 }
 
@@ -85,8 +86,9 @@ tensor *new_custom_node(host_arena *arena, custom_function function, void *user)
 
 /* ---- Meeting the host ---- */
 
-/* Builds a few tensors with the host's functions, and looks for their fields where we read them.
- * The `buffer` field is left to the proof, which has a buffer. */
+/* Builds a few tensors with the host's functions, and checks that their fields are where we read
+ * them. It also learns the values of two flags, by having the host set them. The `buffer` field is
+ * checked in proof.c, which has a buffer. */
 static bool tensors_are_as_expected(host_arena *arena)
 {
     tensor *whole = host.ggml_set_name(host.ggml_new_tensor_3d(arena, TYPE_I32, 5, 3, 2), "whole");

@@ -1,5 +1,5 @@
-/* ggml's public interface, as far as we use it. Its functions are found in the running host, so the
- * plug-in is built without ggml and knows no versions. */
+/* ggml's public interface, as far as we use it. Its functions are looked up in the running host, so
+ * the plug-in is built without ggml, and has no list of the versions that it works with. */
 #pragma once
 
 #include "base/compiler.h"
@@ -18,13 +18,14 @@ enum { USAGE_WEIGHTS = 1 };
 enum { TYPE_F32 = 0, TYPE_Q8_0 = 8, TYPE_I32 = 26 };
 enum { GRAPH_FAILED = -1, GRAPH_OK = 0, GRAPH_ABORTED = 1 };
 
-/* The start of a ggml_tensor. `meet_host` checks the place of each field. */
+/* The first fields of a ggml_tensor, under names of our own. meet_host checks that each lies where
+ * we expect it. A tensor that is computed from others is a node of a graph. */
 typedef struct tensor {
     int type;
     host_buffer *buffer;
-    int64_t shape[4];
-    size_t strides[4];
-    int operation; /* its numbers change often: see `operation_of` */
+    int64_t shape[4];  /* `ne`, with the length of a row first */
+    size_t strides[4]; /* `nb`, in bytes */
+    int operation;     /* ggml renumbers these often, so use operation_of */
     union {
         int32_t integer;
         float real;
@@ -37,13 +38,14 @@ typedef struct tensor {
     char name[64];
 } tensor;
 
+/* ggml_init_params */
 typedef struct {
     size_t bytes;
     void *memory;
     bool no_tensor_data;
 } arena_options;
 
-/* What each of the host's threads calls when it comes to a custom node. */
+/* A custom node is one for which ggml calls a function of ours, on each of its threads. */
 typedef void (*custom_function)(tensor *node, int thread, int threads, void *user);
 
 #define HOST_FUNCTIONS(X)                                                                         \
@@ -125,17 +127,19 @@ static inline bool is(const tensor *node, operation wanted)
     return node && operation_of(node) == wanted;
 }
 
-/* Whether the node computes nothing: it is a tensor as it came, or a view of another. */
-static inline bool is_idle(const tensor *node)
+/* Whether the node is just a weight or an input, or a view of another tensor. */
+static inline bool computes_nothing(const tensor *node)
 {
     return operation_of(node) <= OP_TRANSPOSE;
 }
 
-/* For the kinds of UNARY and GLU, such as "SILU". */
+/* Whether the node is a UNARY or GLU operation of this kind, such as "SILU". */
 bool is_function(const tensor *node, const char *name);
 
-/* NULL unless we have a format of that name, whose blocks are the size of the host's. */
+/* Our format for the tensor's type: the one that has the same name, and blocks of the same size.
+ * NULL if there is none. */
 const cpumoe_format_info *format_of(const tensor *values);
 
-/* A node that calls `function` on all of the host's threads. Its arena needs room for a tensor. */
+/* Makes a custom node that calls `function` on all of the host's threads. The arena needs room for
+ * a tensor. */
 tensor *new_custom_node(host_arena *arena, custom_function function, void *user);

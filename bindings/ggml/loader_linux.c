@@ -23,7 +23,7 @@ static void *find_in(const char *path, const char *name)
     void *library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
     void *symbol = library ? dlsym(library, name) : NULL;
 
-    /* The stand-in below, in this or another copy of the plug-in, isn't the host's function. */
+    /* A copy of the plug-in exports a stand-in, defined below, which isn't the host's function. */
     if (symbol && dlsym(library, "cpumoe_plugin_version"))
         symbol = NULL;
     if (library)
@@ -50,7 +50,8 @@ any_function find_host_function(const void *caller, const char *name)
     Dl_info library;
     void *symbol = dladdr(caller, &library) ? find_in(library.dli_fname, name) : NULL;
 
-    /* Opening a library from inside dl_iterate_phdr can deadlock, so each has a walk of its own. */
+    /* Then try every loaded library. Opening one from inside dl_iterate_phdr can deadlock, so each
+     * walk only fetches the path of the next. */
     for (size_t i = 0; !symbol; i++) {
         library_search search = {i, NULL};
         if (!dl_iterate_phdr(visit_library, &search))
@@ -60,6 +61,7 @@ any_function find_host_function(const void *caller, const char *name)
     return (any_function)symbol;
 }
 
+/* Marks this library as a copy of the plug-in, for find_in. */
 EXPORTED const char cpumoe_plugin_version[] = CPUMOE_VERSION;
 
 /* Under $LD_PRELOAD this stands in for ggml's own function, which llama.cpp calls for the CPU's

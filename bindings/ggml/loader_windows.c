@@ -33,7 +33,8 @@ any_function find_host_function(const void *caller, const char *name)
     return (any_function)function;
 }
 
-/* A build that loads its CPU backend later has no device yet. It reads $GGML_BACKEND_PATH then. */
+/* A host that loads its CPU backend later has no device yet. It will load the plug-in again at that
+ * time, through $GGML_BACKEND_PATH. */
 static void CALLBACK wrap_before_main(ULONG_PTR unused)
 {
     (void)unused;
@@ -43,8 +44,9 @@ static void CALLBACK wrap_before_main(ULONG_PTR unused)
 
 BOOL WINAPI DllMain(HINSTANCE self, DWORD reason, void *unused);
 
-/* The host keeps pointers to our functions, so the library is pinned. `cpumoe exec` has it loaded
- * just before the program's main. Little may be done inside DllMain, so the rest is queued. */
+/* The host keeps pointers to our functions, so the library is pinned in memory. `cpumoe exec` has
+ * it loaded just before the program's main. Windows allows little to be done inside DllMain, so the
+ * wrapping is queued to follow it. */
 BOOL WINAPI DllMain(HINSTANCE self, DWORD reason, void *unused)
 {
     (void)unused;

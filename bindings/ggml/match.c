@@ -6,7 +6,7 @@ const tensor *take(match *self, const tensor *node)
     const ptrdiff_t at = position_of(self->graph, node);
 
     if (at == NOWHERE || self->graph->facts[at].fate != LEFT_TO_HOST ||
-        self->count == COUNT_OF(self->members) || !(is_idle(node) || will_compute(node))) {
+        self->count == COUNT_OF(self->members) || !(computes_nothing(node) || will_compute(node))) {
         self->failed = true;
     } else if (self->graph->facts[at].match != self->number) {
         self->graph->facts[at].match = self->number;
@@ -15,8 +15,9 @@ const tensor *take(match *self, const tensor *node)
     return node->sources[0];
 }
 
-/* The results that we skip must have no reader outside the match. */
-static bool is_closed(const match *self)
+/* A fused layer writes only its output. So no other node of the match may be read from outside it,
+ * by a later node or by the program. */
+static bool has_no_outside_readers(const match *self)
 {
     const graph *nodes = self->graph;
     size_t readers = 0, readers_inside = 0;
@@ -36,8 +37,9 @@ static bool is_closed(const match *self)
     return readers == readers_inside;
 }
 
-/* We read the inputs at the position of the layer's last node, later than the host would have. */
-static bool inputs_last(const match *self, size_t end)
+/* The fused layer reads its inputs at the position of its last node, later than the host would
+ * have. No node in between may have been given their memory. */
+static bool inputs_survive(const match *self, size_t end)
 {
     const fused_layer *layer = self->layer;
     const tensor *inputs[] = {layer->up.product->sources[1], layer->up.product->sources[2],
@@ -57,5 +59,5 @@ static bool inputs_last(const match *self, size_t end)
 
 bool is_safe_to_fuse(const match *self, size_t end)
 {
-    return is_closed(self) && inputs_last(self, end);
+    return has_no_outside_readers(self) && inputs_survive(self, end);
 }

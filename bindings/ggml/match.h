@@ -11,7 +11,7 @@
 typedef struct {
     graph *graph;
     fused_layer *layer;
-    uint32_t number;       /* marks its nodes among the graph's facts */
+    uint32_t number;       /* marks the nodes that it has taken, in the graph's facts */
     uint32_t members[256]; /* their positions */
     size_t count;
     bool failed;

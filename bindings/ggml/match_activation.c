@@ -3,10 +3,10 @@
 
 #include <math.h>
 
-/* One node for the whole function: a GLU of gate and up, or a unary function of up. */
+/* Matches an activation that is a single node: a GLU of gate and up, or a unary function of up. */
 static bool match_function(match *self, const tensor *node)
 {
-    enum { SWAPPED = 1, ALPHA = 2, LIMIT = 3 };
+    enum { SWAPPED = 1, ALPHA = 2, LIMIT = 3 }; /* a GLU's parameters */
     static const struct {
         const char *gated, *plain;
         cpumoe_activation activation;
@@ -42,7 +42,7 @@ static bool is_clamp(const tensor *node, float least, float most)
            node->parameters[1].real == most;
 }
 
-/* min(silu(gate), limit) * clamp(up, -limit, limit) */
+/* Matches the factors of min(silu(gate), limit) * clamp(up, -limit, limit). */
 static bool match_clamp_after(match *self, const tensor *gate, const tensor *up)
 {
     const float limit = gate->parameters[1].real;
@@ -61,7 +61,8 @@ static bool is_scale(const tensor *node, float factor)
            node->parameters[1].real == 0;
 }
 
-/* For cap * tanh(x / cap), sets the cap and returns x. Returns any other node as it is. */
+/* If the node is cap * tanh(x / cap), takes it, sets the cap and returns x. Returns any other node
+ * as it is. */
 static const tensor *match_cap(match *self, const tensor *node, float *cap)
 {
     const float factor = node->parameters[0].real;
@@ -74,7 +75,7 @@ static const tensor *match_cap(match *self, const tensor *node, float *cap)
     return take(self, take(self, take(self, node)));
 }
 
-/* cap(gate) * sigmoid(gate) * cap(up) */
+/* Matches the factors of (cap(gate) * sigmoid(gate)) * cap(up). */
 static bool match_situ(match *self, const tensor *gated, const tensor *up)
 {
     fused_layer *layer = self->layer;

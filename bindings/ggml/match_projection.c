@@ -4,10 +4,11 @@
 
 /* ---- Ids ---- */
 
-/* An id, if it can be known before the graph runs: it is there already, or will be looked up in a
- * table that is. Otherwise UNKNOWN_ID. */
+/* Ids that name no expert. */
 enum { SKIPPED_ID = -1, UNKNOWN_ID = -2 };
 
+/* One element of a tensor of ids, if it can be known before the graph runs: it is in memory
+ * already, or will be looked up in a table that is. Otherwise this returns UNKNOWN_ID. */
 static int32_t id_at(const graph *nodes, const tensor *ids, size_t index)
 {
     const size_t columns = (size_t)ids->shape[0];
@@ -27,8 +28,11 @@ static int32_t id_at(const graph *nodes, const tensor *ids, size_t index)
     return row < 0 ? UNKNOWN_ID : id_at(nodes, ids->sources[0], (size_t)row);
 }
 
-/* Beside a GPU's cache of experts, a product skips the slots that the GPU has, but scales and
- * biases still go by the router's ids. That is the same wherever it matters. */
+/* Whether the `ids` of a scale or a bias select the same experts as the product's own.
+ *
+ * They are usually one tensor. But when a GPU keeps a cache of experts, the product's ids skip the
+ * slots that the GPU computes, while scales and biases still use the router's. It is enough that
+ * they agree in the slots that aren't skipped. */
 static bool selects_same_experts(const match *self, const tensor *product, const tensor *ids)
 {
     const tensor *own = product->sources[2];
@@ -59,6 +63,7 @@ const tensor *scales_behind(const tensor *node)
                : NULL;
 }
 
+/* Whether `view` is the same range of values from each row of `whole`. */
 static bool is_half(const tensor *view, const tensor *whole)
 {
     return view->shape[1] == whole->shape[1] && view->shape[2] == whole->shape[2] &&

@@ -14,14 +14,15 @@ static bool add_action(graph_plan *self, const action *next)
     return true;
 }
 
-static bool is_free_product(const graph *nodes, size_t at)
+static bool is_untaken_product(const graph *nodes, size_t at)
 {
     return nodes->facts[at].fate == LEFT_TO_HOST && is_our_product(nodes->nodes[at]) &&
            will_compute(nodes->nodes[at]);
 }
 
-/* Whether the node at `at` may write its result as early as position `first`. A fused layer in
- * between reads its inputs out of turn, so we don't try to pass one. */
+/* Whether the node at `at` may write its result as early as position `first`: no node in between
+ * may read or write that memory. A fused layer reads its inputs later than its nodes say, so the
+ * answer is no if there is one in between. */
 static bool may_write_early(const graph *nodes, size_t first, size_t at)
 {
     for (size_t i = first; i < at; i++) {
@@ -36,13 +37,14 @@ static bool may_write_early(const graph *nodes, size_t first, size_t at)
     return true;
 }
 
-/* Where parked results go. The scratch memory is used again once all have been copied. */
+/* How much of the scratch memory holds parked results, and the position at which the last of them
+ * is copied out. After that it is all free again. */
 typedef struct {
     size_t bytes, last_copy;
 } parking;
 
-/* Joins to the product at `first` those that follow it closely with the same input, such as
- * attention's three, so that the input is quantized once. */
+/* Adds an action for the dense product at `first`. Any that follow it closely with the same input
+ * join it, as attention's query, key and value do, so that the input is quantized once. */
 static bool add_linears(graph_plan *self, size_t first, parking *parked)
 {
     enum { LOOK_AHEAD = 24 };
@@ -57,7 +59,7 @@ static bool add_linears(graph_plan *self, size_t first, parking *parked)
          at < size_min(first + LOOK_AHEAD, nodes->count) && products.count < MOST_LINEARS; at++) {
         const tensor *node = nodes->nodes[at];
 
-        if (node->sources[1] != input || !is(node, OP_MUL_MAT) || !is_free_product(nodes, at) ||
+        if (node->sources[1] != input || !is(node, OP_MUL_MAT) || !is_untaken_product(nodes, at) ||
             !is(node->sources[0], OP_NONE) || is_overwritten(nodes, input, first, at, UINT32_MAX))
             continue;
 
@@ -85,15 +87,17 @@ bool make_plan(graph_plan *self, host_graph *source)
     if (!read_graph(nodes, source))
         return false;
 
-    /* From the end, so that a layer is met at its last node and matched whole. */
+    /* Layers come first. The search goes backwards, so that it meets a layer at its last node and
+     * matches all of it. */
     for (next.position = nodes->count; next.position--;)
         if (fuse_layer(nodes, next.position, &next.layer) && !add_action(self, &next))
             return false;
 
+    /* Then the products that are in no layer. */
     for (size_t at = 0; at < nodes->count; at++) {
         const tensor *node = nodes->nodes[at];
 
-        if (!is_free_product(nodes, at))
+        if (!is_untaken_product(nodes, at))
             continue;
         nodes->facts[at].fate = TAKEN_AS_PRODUCT;
         if (is(node, OP_MUL_MAT) ? !add_linears(self, at, &parked)

@@ -1,27 +1,37 @@
-/* The actions that we run in place of a graph's nodes. */
+/* Decides what we do with a graph. The plan is a list of actions, each of which stands in for some
+ * of the graph's nodes, and runs at the position of one of them. */
 #pragma once
 
 #include "bindings/ggml/fuse.h"
 
 enum { MOST_LINEARS = 8 };
 
-/* A dense product. One that runs ahead of its turn may find its memory still in use. It then goes
- * to the backend's scratch memory, and is copied when its turn comes. */
+/* A dense product. Several with the same input run together, at the position of the first. A later
+ * one may then find its output's memory still in use by another tensor. Its result is parked in
+ * scratch memory, and copied out at its own position:
+ *
+ *     the host's nodes   Q = Wq x      ...      K = Wk x      ...      V = Wv x
+ *     our actions        Q, K and V             copy K                 copy V, if parked */
 typedef struct {
     const tensor *product;
     bool is_parked;
     size_t scratch_offset;
 } linear;
 
-typedef enum { ACTION_LAYER, ACTION_EXPERT_PRODUCT, ACTION_LINEARS, ACTION_COPY } action_kind;
+typedef enum {
+    ACTION_LAYER,          /* cpumoe_forward */
+    ACTION_EXPERT_PRODUCT, /* cpumoe_expert_product, for a MUL_MAT_ID that is in no layer */
+    ACTION_LINEARS,        /* cpumoe_linears */
+    ACTION_COPY            /* of a parked result */
+} action_kind;
 
 typedef struct {
     action_kind kind;
-    size_t position; /* of the node whose turn it takes */
+    size_t position; /* of the node in whose place it runs */
     union {
         fused_layer layer;
         struct {
-            linear linears[MOST_LINEARS]; /* with one input. The other kinds have only the first */
+            linear linears[MOST_LINEARS]; /* an expert product or a copy has just one */
             size_t count;
         };
     };
@@ -31,7 +41,7 @@ typedef struct {
     graph graph;
     action *actions;
     size_t count, capacity;
-    size_t parked_bytes;
+    size_t parked_bytes; /* the most that are parked at any time */
 } graph_plan;
 
 /* `self` starts out zeroed, and keeps its memory for the next graph. False for lack of memory. */

@@ -53,10 +53,10 @@ bool is_weight(const tensor *values)
            host.ggml_backend_buffer_get_usage(buffer_of(values)) == USAGE_WEIGHTS;
 }
 
-/* Two parameters ask for a least precision, of the sums and of the input. They are there for GPUs
- * that would use 16 bits. Our sums and scales have 32, and we quantize inputs where the host's CPU
- * backend does. Any other parameter may change the meaning, as the hint of a Hadamard matrix does.
- */
+/* Two of a product's parameters ask for a least precision, of the sums and of the input. We can
+ * ignore them. They are meant for GPUs that would use 16 bits, while our sums and scales have 32,
+ * and we quantize inputs just where the host's CPU backend does. Any other parameter may change
+ * what the product means, as the hint of a Hadamard matrix does. */
 static bool has_known_parameters(const tensor *product)
 {
     enum { PRECISION_OF_SUMS = 0, PRECISION_OF_INPUT = 3 };
@@ -115,8 +115,8 @@ bool is_our_product(const tensor *node)
            host.ggml_backend_buffer_is_host(buffer_of(node->sources[0])) && !reason_to_leave(node);
 }
 
-/* A buffer gets its usage when the weights have been placed, and those are no longer the question.
- */
+/* During loading, the weight has no data yet, and its buffer isn't yet marked as holding weights. A
+ * buffer that repacks doesn't count as the host's plain memory. */
 bool would_be_repacked(const tensor *node)
 {
     const tensor *weights = node->sources[0];

@@ -22,15 +22,18 @@ const char *reason_to_leave(const tensor *product);
 
 bool is_our_product(const tensor *node);
 
-/* Whether this is the loader asking about one of our weights in a buffer that would change it. */
+/* Whether the host is loading a model, and asks if one of our weights could go in a buffer that
+ * would repack it. */
 bool would_be_repacked(const tensor *node);
 
+/* The product of all the tensor's sizes but the first. */
 size_t rows_of(const tensor *values);
 
 /* The distance between the tensor's rows, or 0 if they aren't evenly spaced. */
 size_t row_stride_of(const tensor *values);
 
+/* The product's weights. */
 cpumoe_matrix matrix_of(const tensor *product);
 
-/* From the product's input and ids to `output`. */
+/* The batch that leads from the product's input and ids to `output`. */
 cpumoe_batch batch_of(const tensor *product, const tensor *output);

@@ -14,7 +14,8 @@ typedef struct {
     host_graph *graph;
 } trial;
 
-/* A MoE layer, and then the sum of two dense products of its result. */
+/* An MoE layer, and then the sum of two dense products of its result. That should make two
+ * actions. */
 static void build_graph(host_arena *arena, trial *self)
 {
     tensor **leaves = self->leaves;
@@ -58,7 +59,8 @@ static void fill_leaves(const trial *self)
     memcpy(self->leaves[IDS]->data, ids, sizeof ids);
 }
 
-/* Both sides round their activations to 8 bits three times over, each in its own way. */
+/* Whether the results are within 3% of each other. Both sides round their activations to 8 bits
+ * three times on the way, each by its own rule. */
 static bool agree(const float *ours, const float *theirs)
 {
     double difference = 0, size = 0;
@@ -85,7 +87,7 @@ static cpumoe_status compare(host_backend *backend, host_buffer *buffer, const t
         return FAIL(error, CPUMOE_UNSUPPORTED, "ggml %s failed on a trial graph", version);
     memcpy(theirs, self->output->data, sizeof theirs);
 
-    /* A node that is skipped must not find the host's result still there. */
+    /* Wipe the host's results, so that they can't pass for ours if we fail to compute a node. */
     for (int i = 0; i < host.ggml_graph_n_nodes(self->graph); i++) {
         const tensor *node = host.ggml_graph_nodes(self->graph)[i];
         memset(node->data, 0, host.ggml_nbytes(node));

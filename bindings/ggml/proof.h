@@ -1,3 +1,4 @@
+/* A test of the plug-in against the host, which must pass before the plug-in changes anything. */
 #pragma once
 
 #include "bindings/ggml/host.h"

@@ -62,7 +62,7 @@ static atomic_bool is_open;
 static noted_matrix *matrices;
 static size_t matrix_count, matrix_capacity;
 
-/* The name, less its layer's number and its ending. */
+/* The tensor's name without its layer's number and its ending, and then its type. */
 static void describe_kind(const tensor *weights, char *kind, size_t size)
 {
     const char *name = weights->name;
@@ -151,7 +151,7 @@ static void print_report(void)
     matrix_count = 0;
 }
 
-static void turn_page(bool open)
+static void print_and_restart(bool open)
 {
     pthread_mutex_lock(&lock);
     print_report();
@@ -161,13 +161,13 @@ static void turn_page(bool open)
 
 void open_report(void)
 {
-    turn_page(true);
+    print_and_restart(true);
 }
 
 void close_report(void)
 {
     if (is_open)
-        turn_page(false);
+        print_and_restart(false);
 }
 
 /* ---- Graphs ---- */

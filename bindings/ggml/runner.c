@@ -11,8 +11,8 @@
 
 /* ---- The context ---- */
 
-static void run_tasks(void *user, size_t count, void (*task)(void *argument, size_t index),
-                      void *argument)
+static void run_on_current_team(void *user, size_t count,
+                                void (*task)(void *argument, size_t index), void *argument)
 {
     run_on_team(((runner *)user)->team, count, task, argument);
 }
@@ -25,12 +25,13 @@ static void drop_context(runner *self)
     self->context = NULL;
 }
 
-/* Hosts switch between two thread counts. A context for the larger serves both. */
+/* Makes a context with at least as many threads as the team has. llama.cpp switches between one
+ * count for prompts and one for generation, and a context for the larger serves both. */
 static cpumoe_status fit_context(runner *self, cpumoe_error *error)
 {
     const cpumoe_options options = {.size = sizeof options,
                                     .threads = size_min((size_t)self->team->threads, 1024),
-                                    .parallel_for = run_tasks,
+                                    .parallel_for = run_on_current_team,
                                     .parallel_for_user = self,
                                     .log = say_for_library,
                                     .cancelled = self->cancelled,
@@ -67,10 +68,10 @@ static void fill_with_ones(void *values, size_t count)
         ((float *)values)[i] = 1;
 }
 
-/* The host may have given the layer's output the memory of an operand that it takes to be dead by
- * then. Such an operand is read from a copy. */
-static cpumoe_status rescue(const tensor *operand, const tensor *output, scratch *copy,
-                            const void **data, cpumoe_error *error)
+/* Finds where to read an operand. The host expects it to have been read before the layer's last
+ * node, and so may have given its memory to the output. It is then read from a copy. */
+static cpumoe_status copy_if_overlapping(const tensor *operand, const tensor *output, scratch *copy,
+                                         const void **data, cpumoe_error *error)
 {
     *data = operand->data;
     if (!share_memory(operand, output))
@@ -80,6 +81,9 @@ static cpumoe_status rescue(const tensor *operand, const tensor *output, scratch
     return CPUMOE_OK;
 }
 
+/* Fills in the batch's input, ids and weights. A dense layer has no ids, and gets a slot with
+ * expert 0 for each token. The library allows the output to be the input itself, so that needs no
+ * copy. */
 static cpumoe_status find_operands(runner *self, const fused_layer *layer, cpumoe_batch *batch,
                                    cpumoe_error *error)
 {
@@ -89,9 +93,9 @@ static cpumoe_status find_operands(runner *self, const fused_layer *layer, cpumo
     const void *data;
 
     if (!in_place)
-        TRY(rescue(input, layer->output, &self->input, &batch->input, error));
+        TRY(copy_if_overlapping(input, layer->output, &self->input, &batch->input, error));
     if (ids) {
-        TRY(rescue(ids, layer->output, &self->ids, &data, error));
+        TRY(copy_if_overlapping(ids, layer->output, &self->ids, &data, error));
     } else {
         batch->slots = 1;
         TRY(reserve(&self->ids, batch->tokens * sizeof(int32_t), error));
@@ -100,7 +104,7 @@ static cpumoe_status find_operands(runner *self, const fused_layer *layer, cpumo
     batch->ids = data;
 
     if (layer->route_weights) {
-        TRY(rescue(layer->route_weights, layer->output, &self->weights, &data, error));
+        TRY(copy_if_overlapping(layer->route_weights, layer->output, &self->weights, &data, error));
         batch->weights_stride = layer->route_weights->strides[2];
     } else {
         TRY(reserve(&self->weights, batch->tokens * batch->slots * sizeof(float), error));

@@ -17,19 +17,19 @@ static void wait_a_moment(unsigned *waited)
         sched_yield();
 }
 
-/* A thread always has the same tasks, and so the same rows of a matrix from token to token. */
+/* A thread always gets the same indices, and so the same rows of a matrix from token to token. */
 static void run_share(const team *self, int thread)
 {
-    for (size_t i = (size_t)thread; i < self->tasks; i += (size_t)self->threads)
-        self->task(self->argument, i);
+    for (size_t i = (size_t)thread; i < self->count; i += (size_t)self->threads)
+        self->body(self->argument, i);
 }
 
-void run_on_team(team *self, size_t tasks, void (*task)(void *argument, size_t index),
+void run_on_team(team *self, size_t count, void (*body)(void *argument, size_t index),
                  void *argument)
 {
-    self->task = task;
+    self->body = body;
     self->argument = argument;
-    self->tasks = tasks;
+    self->count = count;
     atomic_store_explicit(&self->busy, self->threads - 1, memory_order_relaxed);
     atomic_fetch_add_explicit(&self->rounds, 1, memory_order_release);
     run_share(self, 0);

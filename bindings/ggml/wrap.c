@@ -21,7 +21,7 @@ static backend_maker cpu_init_backend;
 static node_test cpu_supports_op, blas_supports_op;
 static function_finder cpu_get_proc_address;
 
-/* ---- The functions that we put in the host's slots ---- */
+/* ---- Our hooks in the host's devices and registry ---- */
 
 static host_backend *init_backend(host_device *device, const char *parameters)
 {
@@ -34,8 +34,8 @@ static host_backend *init_backend(host_device *device, const char *parameters)
 }
 
 /* While it loads a model, the host tries each weight in each kind of buffer, and asks whether a
- * made-up node could use it there. Saying no to its repacking buffers leaves the weight as it is in
- * the file. */
+ * made-up node could use it there. Some of those buffers would repack the weight for the host's own
+ * kernels. We say no to them, so that our weights stay as they are in the file. */
 static bool supports_op(host_device *device, const tensor *node)
 {
     if (would_be_repacked(node))
@@ -64,7 +64,7 @@ static void *get_proc_address(host_registry *registry, const char *name)
     return strcmp(name, plugin_mark) == 0 ? (void *)cpumoe_version : function;
 }
 
-/* ---- Putting them there ---- */
+/* ---- Installing them ---- */
 
 host_device *find_device(const void *caller, int type)
 {
@@ -105,7 +105,8 @@ static cpumoe_status try_to_wrap(const void *caller, cpumoe_error *error)
     return CPUMOE_OK;
 }
 
-/* The file is opened only if it still exists: `cpumoe exec` may be long gone. */
+/* Leaves a note for `cpumoe exec`: see base/exec_notes.h. The file is never created here, as that
+ * program may have ended and removed it long ago. */
 static void tell_exec(char note)
 {
     const char *path = getenv(EXEC_NOTES);
