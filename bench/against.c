@@ -102,7 +102,8 @@ static void compare_outputs(settings *given, bench_call *call, size_t bytes)
     free(ours);
 }
 
-/* The other build's threads must first have gone to sleep, and this one's must wake. */
+/* Times one build's turn. It first lets the other build's threads go to sleep. Short calls are made
+ * five times and give their median, as the first has to wake this build's threads. */
 static double time_turn(settings *given, const library *build, bench_call *call, size_t *turn)
 {
     const bool is_short = call->batch.tokens <= 16;

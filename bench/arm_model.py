@@ -56,10 +56,10 @@ def trace(program: Path, tokens: int) -> list[int]:
     log = program.with_suffix(".log")
     qemu = ["qemu-aarch64", "-cpu", "max,sve=off", "-singlestep", "-d", "exec,nochain", "-D", log]
     run(*qemu, program, ROWS, COLUMNS, tokens)
-    steps = re.findall(r"\[\w+/(\w+)/.*\] (.*)", log.read_text())
-    functions = [function for _, function in steps]
+    executed = re.findall(r"\[\w+/(\w+)/.*\] (.*)", log.read_text())
+    functions = [function for _, function in executed]
     first = next(i for i, function in enumerate(functions) if function.endswith("_product"))
-    return [int(at, 16) for at, _ in steps[first : functions.index("main", first)]]
+    return [int(at, 16) for at, _ in executed[first : functions.index("main", first)]]
 
 
 def model_cycles(instructions: list[str], core: str) -> int:

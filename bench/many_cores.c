@@ -1,4 +1,5 @@
-/* What a machine with few cores can learn about a call on many. */
+/* Tells how a call would do on many cores, on a machine that has few. `cut` measures what it costs
+ * to divide a call finely, and `simulate` replays it on a modelled machine. */
 #include "bench/simulator.h"
 #include "cli/bench/measure.h"
 #include "cli/platform.h"

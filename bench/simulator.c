@@ -7,7 +7,8 @@
 #include <math.h>
 #include <string.h>
 
-/* What the steps of the protocol cost, in fetches of a line, one after another. */
+/* What the scheduler's own work costs, as the number of cache lines that it must fetch from other
+ * cores, one after another. */
 enum {
     LINES_TO_START = 5, /* the announcement, the share, and the schedule's first fields */
     LINES_TO_JOIN = 2,
@@ -62,11 +63,13 @@ static double typical_time(uint64_t kind, double measured)
     return median(sorted, size_min(table[place].count, SAMPLES));
 }
 
+/* Tasks of one kind have the same code and the same cost. */
 static uint64_t kind_of(const job *of, size_t count)
 {
     return (uintptr_t)of->spec.type ^ (of->spec.item_cost * MOST_ROWS + count) << 12;
 }
 
+/* Queues for a contended cache line, and returns how long it takes to get it. */
 static double take_turn(const world *state, double *free_from)
 {
     *free_from = fmax(*free_from, state->now) + state->line;
@@ -168,7 +171,7 @@ static void count_task(world *state, core *at)
     }
 }
 
-static void take_next_step(world *state, core *at)
+static void start_next_activity(world *state, core *at)
 {
     job *of = at->current.work.job;
 
@@ -194,12 +197,12 @@ static bool is_working(const core *at)
     return at->delay <= 0 && at->left > 0;
 }
 
-/* Moves the clock to the next moment at which a core has a step to take. Where a socket's cores
- * want more bandwidth than it has, those that stream slow down in proportion. */
+/* Moves the clock to the next moment at which some core ends an activity. If a socket's cores want
+ * more bandwidth than it has, those that read weights slow down in proportion. */
 static void advance(world *state)
 {
     const double limit = state->results->machine.socket_bandwidth;
-    double wanted[MOST_NODES] = {0}, pace[MOST_MODELLED_CORES], step = INFINITY;
+    double wanted[MOST_NODES] = {0}, pace[MOST_MODELLED_CORES], elapsed = INFINITY;
 
     for (const core *at = state->cores; at < state->cores + state->count; at++)
         wanted[at->self.node] += is_working(at) ? at->wanted_bandwidth : 0;
@@ -208,28 +211,28 @@ static void advance(world *state)
 
         pace[i] = at->wanted_bandwidth > 0 ? fmin(1, limit / wanted[at->self.node]) : 1;
         if (at->doing != GONE || at->delay > 0)
-            step = fmin(step, is_working(at) ? at->left / pace[i] : at->delay);
+            elapsed = fmin(elapsed, is_working(at) ? at->left / pace[i] : at->delay);
     }
     for (size_t i = 0; i < state->count; i++) {
         core *at = &state->cores[i];
 
         if (is_working(at)) {
-            at->left = step >= at->left / pace[i] ? 0 : at->left - step * pace[i];
-            state->results->busy_seconds += step;
+            at->left = elapsed >= at->left / pace[i] ? 0 : at->left - elapsed * pace[i];
+            state->results->busy_seconds += elapsed;
         } else {
-            at->delay = fmax(at->delay - step, 0);
+            at->delay = fmax(at->delay - elapsed, 0);
         }
     }
-    state->now += step;
+    state->now += elapsed;
 }
 
-static bool take_due_steps(world *state)
+static bool start_due_activities(world *state)
 {
     bool any_left = false;
 
     for (core *at = state->cores; at < state->cores + state->count; at++) {
         while (at->doing != GONE && at->delay <= 0 && at->left <= 0)
-            take_next_step(state, at);
+            start_next_activity(state, at);
         any_left |= at->doing != GONE || at->delay > 0;
     }
     return any_left;
@@ -264,7 +267,7 @@ void simulate_schedule(void *user, job_schedule *schedule, size_t workers)
             .delay = i ? LINES_TO_START * state.line : 0};
     results->busy_seconds = planning;
     results->tasks = 0;
-    while (take_due_steps(&state))
+    while (start_due_activities(&state))
         advance(&state);
     results->seconds = state.now + LINES_TO_JOIN * state.line;
 }

@@ -27,7 +27,7 @@ typedef struct {
     size_t tasks;
 } simulation;
 
-/* Each is a context's `stand_in`, and `user` is a simulation. The first runs nothing, and only sets
- * `planning_seconds`. */
+/* Each of these can be a context's `stand_in`, with a simulation as `user`. The first runs nothing,
+ * and only sets `planning_seconds`. The second runs the schedule, and sets the results. */
 void time_planning(void *user, job_schedule *schedule, size_t workers);
 void simulate_schedule(void *user, job_schedule *schedule, size_t workers);

@@ -39,7 +39,8 @@ typedef struct {
 
 /* ---- Running ---- */
 
-/* Ours come first, so that the user's -r wins, and last, so that their -o doesn't. */
+/* Adds our options to llama-bench's, where the last of two wins. So our -r goes before the user's,
+ * who may change it, and our -o after. */
 static char **with_our_options(int count, char **words)
 {
     char **all = reference_allocate((size_t)count + 5, sizeof *all);

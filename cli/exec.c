@@ -1,3 +1,4 @@
+/* `cpumoe exec`: runs a program with the plug-in, and tells the user if it was never loaded. */
 #include "base/exec_notes.h"
 #include "base/text.h"
 #include "cli/exec_system.h"
@@ -39,8 +40,9 @@ void find_plugin(char path[LONGEST_TOOL_PATH])
     fail("no " PLUGIN_FILE " was built or installed with this program");
 }
 
-/* Goes by the name of a variable that only ggml's own code reads. The search is for all but its
- * first letter, so that this program doesn't find itself. */
+/* Whether ggml is linked into the program itself, where the plug-in can't reach it. We look for the
+ * name of an environment variable that only ggml's own code reads. The name's first letter is kept
+ * apart, so that this program doesn't find it in itself. */
 static bool has_ggml_built_in(const char *program)
 {
     static const char rest[] = "GML_SCHED_DEBUG";
@@ -55,7 +57,7 @@ static bool has_ggml_built_in(const char *program)
     return found;
 }
 
-/* The plug-in's note, or EOF. */
+/* Returns the letter that the plug-in wrote, or EOF, and removes the file. */
 static int take_note(const char *notes)
 {
     FILE *file = fopen(notes, "rb");
@@ -67,7 +69,7 @@ static int take_note(const char *notes)
     return note;
 }
 
-/* With the statuses that a shell gives. */
+/* Exits with the status that a shell would give. */
 _Noreturn static void fail_to_start(const char *name, int cause)
 {
     char shown[256] = "";

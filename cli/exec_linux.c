@@ -97,9 +97,11 @@ static void become_program(const char *program, char *const *words, launch how, 
 
 /* ---- In the parent ---- */
 
-/* `signals` are blocked. One from the terminal has reached the program already, and llama-server
- * takes a second interrupt as an order to stop at once. The exception is a hang-up, which goes to
- * the session's leader alone. */
+/* Waits for the program, and passes on the `signals`, which must be blocked.
+ *
+ * A signal from the terminal is not passed on. It has reached the program already, and llama-server
+ * takes a second interrupt as an order to stop at once. The exception is a hang-up, which the
+ * terminal sends only to the session's leader. */
 static int pass_signals_until_exit(pid_t child, const sigset_t *signals)
 {
     int status = 0;
@@ -147,7 +149,8 @@ static int fork_and_wait(const char *program, char *const *words, launch how, co
     if (child > 0)
         *status = pass_signals_until_exit(child, &signals);
 
-    /* What came too late for the program must not keep us from cleaning up. */
+    /* Discard the signals that came too late for the program, so that they don't end us before we
+     * have cleaned up. */
     while (sigtimedwait(&signals, NULL, &(struct timespec){0}) > 0)
         ;
     sigprocmask(SIG_SETMASK, &old_mask, NULL);

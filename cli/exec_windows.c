@@ -43,8 +43,9 @@ bool create_notes(char path[LONGEST_TOOL_PATH])
 
 /* ---- Starting ---- */
 
-/* A program splits its own command line. Inside quotes, backslashes are doubled where a quote
- * follows them, and a quote gets one more. */
+/* Joins the words into one command line, which a Windows program splits for itself. Within the
+ * quotes around a word, a quote gets a backslash before it, and backslashes that come before any
+ * quote are doubled. */
 static char *join_words(char *const *words)
 {
     size_t size = 1;
@@ -96,7 +97,8 @@ static HANDLE stream_for(FILE *file, DWORD standard)
     return handle;
 }
 
-/* kernel32 has the same address in every process. If this fails, so does the plug-in's note. */
+/* Has the child's first thread load the plug-in before main. We can name LoadLibrary for it, as
+ * kernel32 has the same address in every process. A failure shows later, as a missing note. */
 static void queue_loading(const PROCESS_INFORMATION *child, const char *plugin)
 {
     wchar_t path[LONGEST_TOOL_PATH] = L"";
@@ -114,7 +116,8 @@ static BOOL WINAPI leave_to_the_program(DWORD event)
     return event == CTRL_C_EVENT || event == CTRL_BREAK_EVENT;
 }
 
-/* If we are killed, the job takes the program with us. Its own children may leave the job. */
+/* Puts the program in a Windows job object, which ends it if we are killed. Its own children may
+ * leave the object. */
 static HANDLE tie_to_us(HANDLE process)
 {
     JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits = {.BasicLimitInformation.LimitFlags =

@@ -6,7 +6,7 @@
 /* In ascending order. */
 void sort_values(double *values, size_t count);
 
-/* Sorts the values. */
+/* This sorts the values too. */
 double median(double *values, size_t count);
 
 /* The median of some rounds, and the range between their quartiles over that median. */
@@ -14,7 +14,7 @@ typedef struct {
     double median, spread;
 } figure;
 
-/* Sorts the values. */
+/* This sorts the values too. */
 figure figure_of(double *values, size_t count);
 
 /* That range in the figure's own unit. It is printed after "+/-". */

@@ -1,3 +1,4 @@
+/* files.h, for Linux. */
 #include "cli/files.h"
 
 #include "cli/platform.h"
@@ -42,7 +43,8 @@ static bool same_file(const struct stat *a, const struct stat *b)
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
-/* A model keeps all of its files mapped: every part, every shard and its configuration. */
+/* Whether this process has the file mapped. That is how we know the files of an open model, which
+ * keeps them all mapped: every part, every shard and its configuration. */
 static bool is_mapped(const struct stat *file)
 {
     FILE *maps = fopen("/proc/self/maps", "r");
@@ -59,8 +61,9 @@ static bool is_mapped(const struct stat *file)
     return found;
 }
 
-/* The descriptor that the caller opened on this file, or -1. Writing through it keeps what the
- * shell arranged, such as ">>". Only a link, like /dev/fd/3, can mean one past standard error. */
+/* Returns a descriptor that we inherited for writing to this file, or -1. Writing through it keeps
+ * what the shell arranged, such as ">>". We look past standard error only if the path is a link,
+ * like /dev/fd/3. */
 static int inherited_descriptor(const char *path, const struct stat *file)
 {
     struct stat facts;
@@ -73,7 +76,7 @@ static int inherited_descriptor(const char *path, const struct stat *file)
     return -1;
 }
 
-/* With its last slash. */
+/* The length of the path's folder, with its last slash. */
 static int folder_length(const char *path)
 {
     return strrchr(path, '/') ? (int)(strrchr(path, '/') - path) + 1 : 0;

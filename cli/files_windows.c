@@ -1,3 +1,4 @@
+/* files.h, for Windows. */
 #include "cli/files.h"
 
 #include "cli/platform.h"

@@ -1,3 +1,4 @@
+/* `cpumoe info`: describes this machine and a model's layers, as text or as JSON. */
 #include "cli/json.h"
 #include "cli/tool.h"
 #include "reference/reference.h"
@@ -163,7 +164,7 @@ static void machine_as_json(const cpumoe_context_info *info)
 
 /* ---- Text ---- */
 
-/* What is said of a layer, so that those with the same words can share them. */
+/* A layer in words. Layers whose descriptions are equal are printed together. */
 typedef char description[1024];
 #define SAY(...) append(text, sizeof(description), __VA_ARGS__)
 
@@ -269,7 +270,8 @@ static void print_machine(const cpumoe_context_info *info)
     putchar('\n');
 }
 
-/* The first that is damaged or unsupported ends the command, after all were shown. */
+/* Fails with the error of the first layer that is damaged or unsupported. This comes last, so that
+ * all the layers have been shown. */
 static void require_sound_layers(const cpumoe_model *model)
 {
     const cpumoe_layer *layer;

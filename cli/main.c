@@ -1,3 +1,4 @@
+/* The `cpumoe` program: hands its arguments to the command that they name. */
 #include "cli/exec.h"
 #include "cli/tool.h"
 

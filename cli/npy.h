@@ -7,7 +7,7 @@ enum { MOST_AXES = 8 };
 
 typedef struct {
     size_t axes, sides[MOST_AXES];
-    size_t rows, columns; /* one axis is one row */
+    size_t rows, columns; /* an array with one axis is one row */
 } npy_shape;
 
 typedef struct {
@@ -16,11 +16,11 @@ typedef struct {
     void *values; /* rows of float or int32_t, from malloc */
 } npy_array;
 
-/* How long the file is, as far as its first bytes tell. No more than `length` once it is whole, or
- * is known to be damaged. */
+/* How long the file must be, as far as its first `length` bytes tell. Read that much and ask again,
+ * until the answer is no more than `length`: the file is then whole, or known to be damaged. */
 size_t npy_length(const uint8_t *bytes, size_t length);
 
-/* From a whole file. On failure, says why in `error`. */
+/* Parses a whole file. On failure it returns false, and says why in `error`. */
 bool parse_npy(const uint8_t *bytes, size_t length, npy_array *array, cpumoe_error *error);
 
 /* These take the paths of files.h, and exit with a message on any error. */

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The header of the largest that NumPy loads by default is 10,000 bytes. */
+/* NumPy itself refuses a header of more than 10,000 bytes by default. */
 enum { LONGEST_HEADER = 65536 };
 
 typedef struct {
@@ -145,7 +145,7 @@ static npy_item load_item(const npy_header *header, const uint8_t *stored)
     return item;
 }
 
-/* From a place in Fortran's order, where the first axis runs fastest, to the place in C's. */
+/* Converts an index in Fortran's order, where the first axis runs fastest, to the index in C's. */
 static size_t row_major_index(const npy_shape *shape, size_t index)
 {
     size_t place = 0;

@@ -1,3 +1,4 @@
+/* platform.h, for Linux. */
 #include "cli/platform.h"
 
 #include "base/sizes.h"

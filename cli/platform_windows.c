@@ -1,4 +1,5 @@
-/* windows.manifest makes UTF-8 the code page, so that the narrow functions take any path. */
+/* platform.h, for Windows. windows.manifest makes UTF-8 the code page, so the functions that take
+ * `char` strings accept any path. */
 #include "cli/platform.h"
 
 #include "base/sizes.h"

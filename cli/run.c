@@ -1,3 +1,4 @@
+/* `cpumoe run`: computes one layer of a model, from one .npy file to another. */
 #include "cli/files.h"
 #include "cli/npy.h"
 #include "cli/tool.h"

@@ -17,12 +17,13 @@ int check_command(int count, char **words);
 /* This program, as the user typed it. */
 extern const char *program_name;
 
-/* One line on stderr. `fail` exits with 1, and `fail_usage` with 2. */
+/* Each prints one line on stderr. `fail` then exits with 1, and `fail_usage` with 2. */
 _Noreturn void fail(const char *format, ...) PRINTF_LIKE(1);
 _Noreturn void fail_usage(const char *format, ...) PRINTF_LIKE(1);
 void warn(const char *format, ...) PRINTF_LIKE(1);
 
-/* Where library calls put their messages, for `require`. */
+/* Pass `last_error` to a library call, and its status to `require`, which fails with that message
+ * unless the status is CPUMOE_OK. */
 extern cpumoe_error last_error;
 void require(cpumoe_status status);
 
@@ -33,16 +34,16 @@ void append(char *buffer, size_t size, const char *format, ...) PRINTF_LIKE(3);
 void show_progress(const char *format, ...) PRINTF_LIKE(1);
 void clear_progress(void);
 
-/* A flag has no `value`. */
+/* An option sets `*value` to its argument. A flag takes none, and sets `*flag` instead. */
 typedef struct {
     const char *name;
     const char **value;
     bool *flag;
 } option;
 
-/* Parses "--name value" and "--name=value", up to an option with no name. `operand`, unless NULL,
- * takes the model: the one word that is no option, or the value of --model. -m, -t and -c stand for
- * --model, --threads and --context. --help prints `help` and exits. */
+/* Parses "--name value" and "--name=value". The list of `options` ends with one that has no name.
+ * `operand`, unless NULL, gets the model: the one word that is no option, or the value of --model.
+ * -m, -t and -c stand for --model, --threads and --context. --help prints `help` and exits. */
 void parse_options(int count, char **words, const option *options, const char **operand,
                    const char *help);
 
@@ -52,22 +53,23 @@ size_t parse_number(const char *name, const char *word, size_t least, size_t mos
 void parse_list(const char *name, const char *list, void (*take)(const char *item, void *into),
                 void *into);
 
+/* A context with one workspace. */
 typedef struct {
     cpumoe_context *context;
     cpumoe_workspace *workspace;
     const cpumoe_context_info *info;
 } engine;
 
-/* `options` needs no size and no log. */
+/* This fills in the options' size and log. */
 engine start_engine(cpumoe_options options);
 void stop_engine(engine *self);
 
 cpumoe_model *open_model(const char *path, cpumoe_model_options options);
 
-/* Of a layer's input and output. */
+/* The length of a layer's input and output rows. */
 size_t hidden_size(const cpumoe_layer *layer);
 
-/* Those of a whole layer that have matrices. */
+/* How many of a layer's experts have matrices, if it holds them all. Identity experts have none. */
 size_t stored_experts(const cpumoe_layer *layer);
 
 const char *format_name(cpumoe_format format);

@@ -33,7 +33,7 @@ typedef struct {
     const cpumoe_context_info *machine;
     size_t cores, cpus;
     double memory;
-    track on;
+    race_setup setup;
     census matrices;
     totals sum;
 
@@ -63,7 +63,8 @@ void add_note(advice *self, const char *format, ...) PRINTF_LIKE(2);
 /* Fills in all that follows from the turns and the trials' gains. */
 void draw_conclusions(advice *self);
 
-/* Short phrases, each valid until the eighth next one. */
+/* These format a short phrase. They use eight buffers in turn, so the result soon gets
+ * overwritten. */
 const char *size_text(double bytes);
 const char *speed_text(figure speed);
 const char *gain_text(figure gain);

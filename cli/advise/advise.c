@@ -1,4 +1,10 @@
-/* `cpumoe advise`: times a model as it is, and then against each change that might help. */
+/* `cpumoe advise`: times a model as it is, and then against each change that might help.
+ *
+ *     census.c       lists the calls that a host makes for one token
+ *     sample.c       picks a part of them that is quick to time
+ *     race.c         times variants of the model in turn, and estimates the host's own work
+ *     conclusions.c  decides what limits the model, and which changes to advise
+ *     print.c        shows that as text or JSON, and page.c as HTML */
 #include "cli/advise/advice.h"
 
 #include "cli/bench/sweep.h"
@@ -38,7 +44,7 @@ typedef struct {
     advice found;
     const char *rung_name;
     engine cpu;
-    subject as_it_is;
+    variant as_it_is;
     topology machine;
     double seconds, deadline;
     runner runners[1 + MOST_THREAD_COUNTS];
@@ -46,13 +52,13 @@ typedef struct {
 
 /* ---- Trials ---- */
 
-/* Races the first `count` runners for a share of the time. Each but the first gets a trial, of
- * which this returns the first. */
+/* Races the first `count` runners, for this `share` of the time allowed. Runner 0 is the base line,
+ * and each other one gets a trial with its gain over that. Returns the first of those trials. */
 static trial *run_trials(adviser *self, change what, size_t count, double share)
 {
     advice *found = &self->found;
     const runner *base = &self->runners[0];
-    const size_t rounds = race(&found->on, self->runners, count,
+    const size_t rounds = race(&found->setup, self->runners, count,
                                fmin(share * self->seconds, self->deadline - monotonic_seconds()));
     trial *first = &found->trials[found->trial_count];
 
@@ -79,13 +85,14 @@ static trial *run_trials(adviser *self, change what, size_t count, double share)
     return first;
 }
 
-static void enter(adviser *self, size_t place, subject *what, const engine *cpu)
+static void set_runner(adviser *self, size_t place, variant *what, const engine *cpu)
 {
     self->runners[place].what = what;
     self->runners[place].cpu = cpu;
 }
 
-/* A slow disk or a crowded machine may have used up the time. */
+/* Returns false, and leaves a note, if the time is up. A slow disk or a crowded machine can do
+ * that. */
 static bool begin_trial(adviser *self, const char *name)
 {
     const double shortest_trial = 2.5;
@@ -104,13 +111,13 @@ static void try_threads(adviser *self)
     engine engines[MOST_THREAD_COUNTS];
 
     show_progress("timing the model, and other counts of threads");
-    enter(self, 0, &self->as_it_is, &self->cpu);
+    set_runner(self, 0, &self->as_it_is, &self->cpu);
     for (size_t i = 0; i < likely; i++) {
         if (counts[i] == self->cpu.info->threads)
             continue;
         engines[others] =
             start_engine((cpumoe_options){.isa = self->rung_name, .threads = counts[i]});
-        enter(self, 1 + others, &self->as_it_is, &engines[others]);
+        set_runner(self, 1 + others, &self->as_it_is, &engines[others]);
         others++;
     }
 
@@ -128,7 +135,7 @@ static void note_refusal(void *found, cpumoe_log_level level, const char *messag
     add_note(found, "NUMA placement can't be tried: %s.", message);
 }
 
-static bool spread_subject(adviser *self, const subject *what)
+static bool spread_variant(adviser *self, const variant *what)
 {
     const logger log = {note_refusal, &self->found, CPUMOE_LOG_WARNING};
 
@@ -141,7 +148,7 @@ static bool spread_subject(adviser *self, const subject *what)
     return true;
 }
 
-/* The same formats, in memory of another kind. */
+/* Tries the same formats in another kind of memory: huge pages, or spread over the NUMA nodes. */
 static void try_placement(adviser *self, change what, const char *name)
 {
     advice *found = &self->found;
@@ -149,13 +156,13 @@ static void try_placement(adviser *self, change what, const char *name)
     if (!begin_trial(self, name))
         return;
 
-    subject placed = make_subject(&found->on, &found->matrices,
+    variant placed = make_variant(&found->setup, &found->matrices,
                                   what == CHANGE_NUMA ? STAND_INS : STAND_INS_IN_HUGE_PAGES);
-    enter(self, 0, &self->as_it_is, &self->cpu);
-    enter(self, 1, &placed, &self->cpu);
-    if (what != CHANGE_NUMA || spread_subject(self, &placed))
+    set_runner(self, 0, &self->as_it_is, &self->cpu);
+    set_runner(self, 1, &placed, &self->cpu);
+    if (what != CHANGE_NUMA || spread_variant(self, &placed))
         append(run_trials(self, what, 2, 0.2)->name, sizeof found->trials->name, "%s", name);
-    free_subject(&placed);
+    free_variant(&placed);
 }
 
 typedef struct {
@@ -163,30 +170,31 @@ typedef struct {
     census matrices;
 } alternative;
 
-/* Of the files that most models are published in: the usual one, the one that is quickest to
- * decode, and the largest that is a clear step down and fits in memory. None is much larger than
- * the model, and none is what it already is. */
+/* Chooses other quantizations to try, from those that most models are published in: the usual one
+ * (Q4_K_M), the one that is quickest to decode (Q4_0), and the largest that is clearly smaller than
+ * the model and fits in memory. Any that is much larger than the model, or is what it already is,
+ * is left out. */
 static size_t choose_alternatives(const advice *found, alternative chosen[MOST_ALTERNATIVES])
 {
     static const char *const by_size[] = {"Q8_0",   "Q6_K", "Q5_K_M",  "Q4_K_M", "Q4_0",
                                           "Q3_K_M", "Q2_K", "IQ2_XXS", "IQ1_S"};
     const double bytes = found->sum.bytes;
-    bool has_step_down = false;
+    bool has_smaller_one = false;
     size_t count = 0;
 
     for (size_t i = 0; i < COUNT_OF(by_size); i++) {
         const mix formats = find_mix(by_size[i]);
         census converted = convert_census(&found->matrices, &formats);
         const totals sum = total_of(&converted);
-        const bool fits = sum.bytes <= found->on.memory;
+        const bool fits = sum.bytes <= found->setup.memory;
         const bool same =
             sum.main_format == found->sum.main_format && fabs(sum.bytes / bytes - 1) < 0.1;
         const bool usual = (formats.experts == CPUMOE_Q4_K || formats.experts == CPUMOE_Q4_0) &&
                            sum.bytes < (fits ? 1.35 : 1) * bytes;
-        const bool step_down = !has_step_down && fits && sum.bytes < 0.85 * bytes;
+        const bool smaller_one = !has_smaller_one && fits && sum.bytes < 0.85 * bytes;
 
-        has_step_down |= step_down;
-        if (!same && (usual || step_down))
+        has_smaller_one |= smaller_one;
+        if (!same && (usual || smaller_one))
             chosen[count++] = (alternative){by_size[i], converted};
         else
             free_census(&converted);
@@ -194,13 +202,13 @@ static size_t choose_alternatives(const advice *found, alternative chosen[MOST_A
     return count;
 }
 
-/* A file's pages may be faster or slower than fresh memory, so the model as it is races with
- * stand-ins here, like the others. */
+/* The other quantizations have random weights in fresh memory, which may be faster or slower than a
+ * file's pages. To be fair, they race against a twin of the model that is made in the same way. */
 static void try_quantizations(adviser *self)
 {
     advice *found = &self->found;
     alternative chosen[MOST_ALTERNATIVES];
-    subject subjects[MOST_ALTERNATIVES], twin = {0};
+    variant variants[MOST_ALTERNATIVES], twin = {0};
 
     if (!begin_trial(self, "other quantizations"))
         return;
@@ -209,11 +217,11 @@ static void try_quantizations(adviser *self)
     if (!count)
         return;
     if (!found->preset)
-        twin = make_subject(&found->on, &found->matrices, STAND_INS);
-    enter(self, 0, found->preset ? &self->as_it_is : &twin, &self->cpu);
+        twin = make_variant(&found->setup, &found->matrices, STAND_INS);
+    set_runner(self, 0, found->preset ? &self->as_it_is : &twin, &self->cpu);
     for (size_t i = 0; i < count; i++) {
-        subjects[i] = make_subject(&found->on, &chosen[i].matrices, STAND_INS);
-        enter(self, 1 + i, &subjects[i], &self->cpu);
+        variants[i] = make_variant(&found->setup, &chosen[i].matrices, STAND_INS);
+        set_runner(self, 1 + i, &variants[i], &self->cpu);
     }
 
     trial *tried = run_trials(self, CHANGE_QUANTIZATION, 1 + count, 0.45);
@@ -221,33 +229,35 @@ static void try_quantizations(adviser *self)
         tried[i].dtype = chosen[i].name;
         append(tried[i].name, sizeof tried[i].name, "%s, %s", chosen[i].name,
                size_text(tried[i].bytes));
-        free_subject(&subjects[i]);
+        free_variant(&variants[i]);
         free_census(&chosen[i].matrices);
     }
-    free_subject(&twin);
+    free_variant(&twin);
 }
 
 /* ---- The command ---- */
 
-static void lay_out_track(adviser *self)
+static void set_up_race(adviser *self)
 {
     advice *found = &self->found;
-    track *on = &found->on;
+    race_setup *setup = &found->setup;
 
     /* The system, the host and its context need some memory too. */
     found->memory = (double)cm_memory_limit();
-    on->memory = 0.92 * found->memory;
-    on->threads = self->cpu.info->threads;
-    on->turn_seconds = fmin(self->seconds, DEFAULT_SECONDS) / 400;
-    if (found->sum.bytes > on->memory && !found->preset)
-        on->disk_rate = measure_disk(on, &found->matrices);
+    setup->memory = 0.92 * found->memory;
+    setup->threads = self->cpu.info->threads;
+    setup->turn_seconds = fmin(self->seconds, DEFAULT_SECONDS) / 400;
+    if (found->sum.bytes > setup->memory && !found->preset)
+        setup->disk_rate = measure_disk(setup, &found->matrices);
 
     /* Five models' samples may be in memory at once, and each byte takes time to make. */
-    on->cold = make_cold_memory(size_min(size_min(streaming_bytes(self->cpu.info), (size_t)1 << 30),
-                                         cm_memory_limit() / 16));
-    /* Products reach about half of the peak. */
-    on->prompt_operations =
-        on->turn_seconds * measure_limit(&self->cpu, peak_for(found->sum.main_format), &on->cold);
+    setup->cold = make_cold_memory(size_min(
+        size_min(streaming_bytes(self->cpu.info), (size_t)1 << 30), cm_memory_limit() / 16));
+    /* Products reach about half of the peak, so a prompt of this size takes about two turns'
+     * time. */
+    setup->prompt_operations =
+        setup->turn_seconds *
+        measure_limit(&self->cpu, peak_for(found->sum.main_format), &setup->cold);
 }
 
 static void measure(adviser *self)
@@ -256,22 +266,23 @@ static void measure(adviser *self)
 
     show_progress(found->preset ? "making random weights" : "reading the model");
     found->sum = total_of(&found->matrices);
-    lay_out_track(self);
+    set_up_race(self);
     self->as_it_is =
-        make_subject(&found->on, &found->matrices, found->preset ? STAND_INS : OWN_WEIGHTS);
+        make_variant(&found->setup, &found->matrices, found->preset ? STAND_INS : OWN_WEIGHTS);
 
     try_threads(self);
     found->places_already = environment("CPUMOE_NUMA") && !strcmp(environment("CPUMOE_NUMA"), "1");
     if (self->machine.node_count > 1 && !found->places_already)
         try_placement(self, CHANGE_NUMA, "NUMA placement");
     try_quantizations(self);
-    /* They need a copy of the model in memory, which llama.cpp can make and transformers can't. */
-    if (!found->is_checkpoint && found->sum.bytes <= found->on.memory && has_huge_pages())
+    /* Huge pages need a copy of the model in memory, which llama.cpp can make and transformers
+     * can't. */
+    if (!found->is_checkpoint && found->sum.bytes <= found->setup.memory && has_huge_pages())
         try_placement(self, CHANGE_HUGE_PAGES, "huge pages");
     clear_progress();
 
-    free_subject(&self->as_it_is);
-    free(found->on.cold.values);
+    free_variant(&self->as_it_is);
+    free(found->setup.cold.values);
 }
 
 static void count_file(advice *found, cpumoe_model *model)
@@ -320,7 +331,7 @@ int advise_command(int count, char **words)
         fail_usage("a MODEL has its own shape and formats, so it takes no --preset or --dtype");
     if (json && page_alone)
         fail_usage("--json and --report - both want standard output; give the report a file");
-    found->on.context = parse_number("--context", context, 0, 1 << 24);
+    found->setup.context = parse_number("--context", context, 0, 1 << 24);
     self.seconds = seconds ? (double)parse_number("--seconds", seconds, 1, 3600) : DEFAULT_SECONDS;
     /* Making weights takes time too. */
     self.deadline = monotonic_seconds() + fmax(self.seconds, DEFAULT_SECONDS) + 4;

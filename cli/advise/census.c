@@ -10,7 +10,8 @@
 
 /* ---- What a matrix is, by its name in a GGUF file or a checkpoint ---- */
 
-/* Both take words with a space after each. */
+/* In these two, `words` is a list with a space after each. ends_in tests the name's last part,
+ * after its last dot, and contains tests all of the name. */
 static bool ends_in(const char *name, const char *words)
 {
     const char *last = strrchr(name, '.') ? strrchr(name, '.') + 1 : name;
@@ -46,7 +47,7 @@ static matrix_role role_of(const char *name)
                                                                   : ROLE_OTHER;
 }
 
-static step_input input_of(const char *name)
+static call_input input_of(const char *name)
 {
     if (ends_in(name,
                 KEYS VALUES FUSED LATENT "attn_q attn_gate attn_q_a attn_kv q_proj q_a_proj "))
@@ -62,7 +63,7 @@ static bool is_no_product(const char *name)
     return contains(name, "embd embed wpe conv norm tid2eid _ape visual vision audio mtp ");
 }
 
-/* SIZE_MAX outside the layers. */
+/* The layer's number in the name, or SIZE_MAX if it has none. */
 static size_t layer_of(const char *name)
 {
     for (const char *dot = name; (dot = strchr(dot, '.')); dot++)
@@ -73,6 +74,7 @@ static size_t layer_of(const char *name)
 
 /* ---- Counting ---- */
 
+/* What a layer's matrices tell of its attention: the widths of its projections. */
 typedef struct {
     size_t queries, keys_and_values, fused, latent;
     bool drafts; /* it predicts further tokens, and isn't run for the next one */
@@ -83,40 +85,40 @@ typedef struct {
     layer_facts *layers;
 } counter;
 
-/* `room` is the most steps that will be added. */
+/* `room` is the most calls that will be added. */
 static counter begin_count(size_t layers, size_t room)
 {
-    return (counter){{.steps = reference_allocate(room + 1, sizeof(step)), .layers = layers},
+    return (counter){{.calls = reference_allocate(room + 1, sizeof(model_call)), .layers = layers},
                      reference_allocate(layers, sizeof(layer_facts))};
 }
 
-static void add_to_step(step *to, const cpumoe_matrix *matrix, matrix_role role)
+static void add_to_call(model_call *to, const cpumoe_matrix *matrix, matrix_role role)
 {
     to->matrices[to->count] = *matrix;
     to->roles[to->count++] = role;
 }
 
-static step *find_step(census *self, step like, size_t columns)
+static model_call *find_call(census *self, model_call like, size_t columns)
 {
-    for (step *each = self->steps; like.input != OWN_INPUT && each < self->steps + self->count;
-         each++)
+    for (model_call *each = self->calls;
+         like.input != OWN_INPUT && each < self->calls + self->count; each++)
         if (each->layer == like.layer && each->input == like.input &&
-            each->matrices[0].columns == columns && each->count < MOST_STEP_MATRICES)
+            each->matrices[0].columns == columns && each->count < MOST_CALL_MATRICES)
             return each;
     like.experts.experts = like.experts.top_k = 1;
-    self->steps[self->count] = like;
-    return &self->steps[self->count++];
+    self->calls[self->count] = like;
+    return &self->calls[self->count++];
 }
 
 static void add_dense(counter *self, const char *name, size_t layer, const cpumoe_matrix *matrix)
 {
     const matrix_role role = role_of(name);
-    const step like = {.part = role == ROLE_OUTPUT ? PART_OUTPUT : PART_DENSE,
-                       .layer = layer,
-                       .input = input_of(name),
-                       .after_attention = contains(name, "ffn mlp moe feed_forward ")};
+    const model_call like = {.part = role == ROLE_OUTPUT ? PART_OUTPUT : PART_DENSE,
+                             .layer = layer,
+                             .input = input_of(name),
+                             .after_attention = contains(name, "ffn mlp moe feed_forward ")};
 
-    add_to_step(find_step(&self->made, like, matrix->columns), matrix, role);
+    add_to_call(find_call(&self->made, like, matrix->columns), matrix, role);
     if (layer >= self->made.layers)
         return;
 
@@ -134,29 +136,28 @@ static void add_experts(counter *self, size_t index, const cpumoe_layer *layer)
     const size_t stored = stored_experts(layer);
     /* Routes to identity experts cost nothing. */
     const size_t top_k = size_min(divide_up(layer->top_k * stored, layer->experts), stored);
-    step *added = &self->made.steps[self->made.count++];
+    model_call *added = &self->made.calls[self->made.count++];
 
     if (!top_k)
         fail("layer %zu doesn't say how many experts a token uses", index);
-    *added = (step){PART_EXPERTS, index, ROUTED_INPUT, true,
-                    .experts = {.size = sizeof *layer,
-                                .experts = stored,
-                                .top_k = top_k,
-                                .activation = layer->activation,
-                                .clamp = layer->clamp,
-                                .interleaved = layer->interleaved,
-                                .weight_inputs = layer->weight_inputs}};
-    add_to_step(added, layer->down, ROLE_DOWN);
-    add_to_step(added, layer->up, ROLE_OTHER);
+    *added = (model_call){PART_EXPERTS, index, ROUTED_INPUT, true,
+                          .experts = {.size = sizeof *layer,
+                                      .experts = stored,
+                                      .top_k = top_k,
+                                      .activation = layer->activation,
+                                      .clamp = layer->clamp,
+                                      .interleaved = layer->interleaved,
+                                      .weight_inputs = layer->weight_inputs}};
+    add_to_call(added, layer->down, ROLE_DOWN);
+    add_to_call(added, layer->up, ROLE_OTHER);
     if (layer->gate)
-        add_to_step(added, layer->gate, ROLE_OTHER);
+        add_to_call(added, layer->gate, ROLE_OTHER);
 }
 
 static void count_attention(census *self, const layer_facts *layer)
 {
-    enum {
-        LATENT_HEAD = 128
-    }; /* the width of a head's output, in DeepSeek's models and their kin */
+    /* The width of a head's output, in DeepSeek's models and their kin. */
+    enum { LATENT_HEAD = 128 };
 
     if (layer->latent) {
         self->attention_products += 2.0 * (double)(layer->queries * layer->latent) / LATENT_HEAD;
@@ -168,9 +169,9 @@ static void count_attention(census *self, const layer_facts *layer)
     }
 }
 
-static int compare_steps(const void *first, const void *second)
+static int compare_calls(const void *first, const void *second)
 {
-    const step *a = first, *b = second;
+    const model_call *a = first, *b = second;
 
     return a->layer != b->layer ? (a->layer > b->layer) - (a->layer < b->layer)
            : a->after_attention != b->after_attention ? a->after_attention - b->after_attention
@@ -183,10 +184,10 @@ static census end_count(counter *self)
     size_t kept = 0;
     bool has_output = false;
 
-    for (const step *each = made->steps; each < made->steps + made->count; each++) {
+    for (const model_call *each = made->calls; each < made->calls + made->count; each++) {
         has_output |= each->part == PART_OUTPUT;
         if (each->layer >= made->layers || !self->layers[each->layer].drafts)
-            made->steps[kept++] = *each;
+            made->calls[kept++] = *each;
     }
     made->count = kept;
     if (!has_output && made->embedding.rows) {
@@ -199,7 +200,7 @@ static census end_count(counter *self)
         count_attention(made, &self->layers[i]);
     if (!made->count)
         fail("the model has no matrices to time");
-    qsort(made->steps, made->count, sizeof(step), compare_steps);
+    qsort(made->calls, made->count, sizeof(model_call), compare_calls);
     free(self->layers);
     return *made;
 }
@@ -289,9 +290,9 @@ census convert_census(const census *given, const mix *formats)
 {
     census made = *given;
 
-    made.steps = memcpy(reference_allocate(made.count, sizeof(step)), given->steps,
-                        made.count * sizeof(step));
-    for (step *each = made.steps; each < made.steps + made.count; each++)
+    made.calls = memcpy(reference_allocate(made.count, sizeof(model_call)), given->calls,
+                        made.count * sizeof(model_call));
+    for (model_call *each = made.calls; each < made.calls + made.count; each++)
         for (size_t i = 0; i < each->count; i++)
             convert_matrix(&each->matrices[i],
                            format_in_mix(formats, each->roles[i], each->part == PART_EXPERTS,
@@ -304,12 +305,12 @@ census convert_census(const census *given, const mix *formats)
 
 void free_census(census *self)
 {
-    free(self->steps);
+    free(self->calls);
 }
 
 /* ---- Sums ---- */
 
-double step_bytes(const step *self)
+double call_bytes(const model_call *self)
 {
     double bytes = 0;
 
@@ -318,7 +319,7 @@ double step_bytes(const step *self)
     return bytes;
 }
 
-double step_weights(const step *self)
+double call_weights(const model_call *self)
 {
     double weights = 0;
 
@@ -327,7 +328,7 @@ double step_weights(const step *self)
     return weights;
 }
 
-bool is_for_last_token(const census *model, const step *self)
+bool is_for_last_token(const census *model, const model_call *self)
 {
     return self->part == PART_OUTPUT || (self->after_attention && self->layer + 1 == model->layers);
 }
@@ -340,7 +341,7 @@ static cpumoe_format main_format_of(const census *self)
     for (size_t f = 0; cpumoe_format_at(f); f++) {
         double weights = 0;
 
-        for (const step *each = self->steps; each < self->steps + self->count; each++)
+        for (const model_call *each = self->calls; each < self->calls + self->count; each++)
             for (const cpumoe_matrix *of = each->matrices; of < each->matrices + each->count; of++)
                 if (of->format == cpumoe_format_at(f)->format)
                     weights += (double)(each->experts.experts * of->rows * of->columns);
@@ -356,14 +357,14 @@ totals total_of(const census *self)
                       (self->embedding.rows ? (double)matrix_bytes(&self->embedding) : 0),
                   .main_format = main_format_of(self)};
 
-    for (const step *each = self->steps; each < self->steps + self->count; each++) {
-        const double stored = (double)each->experts.experts * step_bytes(each);
+    for (const model_call *each = self->calls; each < self->calls + self->count; each++) {
+        const double stored = (double)each->experts.experts * call_bytes(each);
 
         sum.bytes += stored;
         sum.expert_bytes += each->part == PART_EXPERTS ? stored : 0;
-        sum.token_bytes[each->part] += (double)each->experts.top_k * step_bytes(each);
+        sum.token_bytes[each->part] += (double)each->experts.top_k * call_bytes(each);
         if (!is_for_last_token(self, each))
-            sum.token_operations += 2 * (double)each->experts.top_k * step_weights(each);
+            sum.token_operations += 2 * (double)each->experts.top_k * call_weights(each);
         for (size_t i = 0; each->part == PART_DENSE && i < each->count; i++)
             sum.token_values += (double)each->matrices[i].rows;
     }

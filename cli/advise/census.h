@@ -1,4 +1,5 @@
-/* All the products that a model computes for a token, as the calls that a host would make. */
+/* A census lists all the products that a model computes for a token, as the calls of the library
+ * that a host would make. */
 #pragma once
 
 #include "cli/bench/mixes.h"
@@ -6,9 +7,9 @@
 
 #include <cpumoe/model.h>
 
-enum { MOST_STEP_MATRICES = 4 };
+enum { MOST_CALL_MATRICES = 4 };
 
-/* Where a token's time goes. The first three are timed, and the others worked out. */
+/* The parts of a token's time. The first three are measured, and the others estimated. */
 typedef enum {
     PART_EXPERTS,
     PART_DENSE,
@@ -19,26 +20,27 @@ typedef enum {
     PARTS
 } part;
 
-/* Dense matrices of one layer that have the same input are one call. */
-typedef enum { OWN_INPUT, ATTENTION_INPUT, FEED_FORWARD_INPUT, ROUTED_INPUT } step_input;
+/* Which input a matrix reads. The dense matrices of a layer that read the same one make one
+ * call. */
+typedef enum { OWN_INPUT, ATTENTION_INPUT, FEED_FORWARD_INPUT, ROUTED_INPUT } call_input;
 
 /* One call: a layer's routed experts, or some dense matrices. */
 typedef struct {
     part part;
     size_t layer;
-    step_input input;
+    call_input input;
     bool after_attention;
     size_t count;
-    cpumoe_matrix matrices[MOST_STEP_MATRICES]; /* of experts: down, up, and any gate */
-    matrix_role roles[MOST_STEP_MATRICES];
-    cpumoe_layer experts; /* without matrices. For dense ones, 1 of 1 */
-} step;
+    cpumoe_matrix matrices[MOST_CALL_MATRICES]; /* of experts: down, up, and any gate */
+    matrix_role roles[MOST_CALL_MATRICES];
+    cpumoe_layer experts; /* with no matrices. A dense call has one expert */
+} model_call;
 
 typedef struct {
-    step *steps; /* in the order of their layers */
+    model_call *calls; /* in the order of their layers */
     size_t count;
     size_t layers;
-    double other_bytes;      /* of the file, beyond the steps' matrices and the embedding */
+    double other_bytes;      /* of the file, beyond the calls' matrices and the embedding */
     cpumoe_matrix embedding; /* no rows if it is the output matrix too */
 
     /* Sums over the layers that attend, for one position of the context. */
@@ -55,13 +57,13 @@ census convert_census(const census *given, const mix *formats);
 
 void free_census(census *self);
 
-/* Of a dense step, or of one of its experts. */
-double step_bytes(const step *self);
-double step_weights(const step *self);
+/* The bytes and the weights of a dense call's matrices, or of one expert's. */
+double call_bytes(const model_call *self);
+double call_weights(const model_call *self);
 
-/* Of a prompt, only the last token needs its logits, and so only it needs the last layer's second
- * half. */
-bool is_for_last_token(const census *model, const step *self);
+/* Whether a prompt makes this call for its last token alone. Only that token needs logits, so the
+ * others skip the output matrix, and what follows attention in the last layer. */
+bool is_for_last_token(const census *model, const model_call *self);
 
 typedef struct {
     double bytes;                        /* of the whole model */

@@ -5,8 +5,9 @@
 #include <stdarg.h>
 #include <string.h>
 
-/* A smaller gain isn't worth a change, however steady it is. Huge pages need more, as they cost a
- * copy of the model, and two copies differ by several percent through where they lie alone. */
+/* A smaller gain isn't worth a change, however steady it is. Huge pages must gain more: they cost a
+ * copy of the model, and any two copies can differ by several percent just from where they lie in
+ * memory. */
 static const double least_gain = 0.05, least_gain_of_huge_pages = 0.1;
 
 /* A call that reads at this share of the read limit waits mostly for memory. */
@@ -30,7 +31,7 @@ static double product_seconds(const turn *of, phase which)
     return seconds[PART_EXPERTS] + seconds[PART_DENSE] + seconds[PART_OUTPUT];
 }
 
-/* Over the turns, of an expression in `each`. */
+/* Sets `result` to the figure of an expression over all turns, in which `each` is the turn. */
 #define FIGURE_OF(result, expression)                   \
     do {                                                \
         double values[MOST_TURNS];                      \
@@ -83,7 +84,7 @@ static void describe(advice *self)
         append(self->caveat, sizeof self->caveat,
                "Attention's own cost is estimated for --context %zu: %.0f%% of generation, and "
                "%.0f%% of a prompt.%s",
-               self->on.context, 100 * shares[GENERATION][PART_ATTENTION],
+               self->setup.context, 100 * shares[GENERATION][PART_ATTENTION],
                100 * shares[PROMPT][PART_ATTENTION],
                self->matrices.has_other_mixing ? " That of the recurrent layers is left out." : "");
     else
@@ -113,19 +114,19 @@ PRINTF_LIKE(3) static void add_cause(advice *self, const char *key, const char *
 }
 
 /* Returns whether the threads often had no CPU. */
-static bool blame_the_machine(advice *self)
+static bool find_causes_in_machine(advice *self)
 {
     const double quota = self->machine->cpu_quota, threads = (double)self->machine->threads;
     const double allowed = fmin(fmin(threads, (double)self->cpus), quota > 0 ? quota : INFINITY);
     const double given = self->cpu_share.median * threads;
 
-    if (self->sum.bytes > self->on.memory)
+    if (self->sum.bytes > self->setup.memory)
         add_cause(self, "memory_size", "Too little memory: the model takes %s, and %s %s. %s",
                   size_text(self->sum.bytes),
                   self->memory < (double)cm_physical_memory() ? "this process's cgroup allows"
                                                               : "this machine has",
                   size_text(self->memory),
-                  self->on.disk_rate > 0
+                  self->setup.disk_rate > 0
                       ? "Each token waits for the disk."
                       : "The speeds above leave out the disk, and need more memory than that.");
     if (quota > 0 && quota < fmax(threads, (double)self->cores))
@@ -143,7 +144,7 @@ static bool blame_the_machine(advice *self)
     return given < 0.8 * allowed || allowed < threads;
 }
 
-static void blame_the_model(advice *self)
+static void find_causes_in_model(advice *self)
 {
     const char *reads = size_text(token_bytes(&self->sum));
     const double share = 100 * self->read_share.median, limit = self->read_limit.median / 1e9;
@@ -179,7 +180,7 @@ static bool helps(const trial *tried, phase which)
     return tried->gains[which].median - 1 > fmax(margin_of(tried->gains[which]), least);
 }
 
-/* A loss needs no proof. */
+/* Unlike a gain, a loss counts even if it is within the noise. */
 static bool hurts(const trial *tried, phase which)
 {
     return 1 - tried->gains[which].median > least_gain;
@@ -257,9 +258,9 @@ void draw_conclusions(advice *self)
         summarise_phase(self, each);
     summarise_limits(self);
     describe(self);
-    /* Time without a CPU would pass for slow decoding. */
-    if (!blame_the_machine(self))
-        blame_the_model(self);
+    /* If the threads often had no CPU, the model's figures would wrongly suggest slow decoding. */
+    if (!find_causes_in_machine(self))
+        find_causes_in_model(self);
 
     /* A change of threads can be for one phase alone. Any other must not cost generation. */
     for (trial *each = self->trials; each < self->trials + self->trial_count; each++)

@@ -18,7 +18,7 @@ static const char style[] =
     "pre{background:#f2f4f7;padding:.8em;white-space:pre-wrap;overflow-wrap:anywhere}\n"
     "svg{width:100%;font-size:13px}text{fill:#1c2430}line{stroke:#1c2430}.grid{stroke:#dde2e8}\n";
 
-/* Okabe and Ito's, which stay apart for the colour-blind. */
+/* Okabe and Ito's colours, which colour-blind readers can tell apart. */
 static const char *const part_colours[PARTS] = {"#0072b2", "#56b4e9", "#009e73",
                                                 "#e69f00", "#999999", "#d55e00"};
 static const char *const phase_colours[PHASES] = {"#0072b2", "#e69f00"};
@@ -59,7 +59,7 @@ static void draw_label(FILE *to, double x, double y, const char *anchor, const c
             text);
 }
 
-/* Between two places along x, in either order, and centred on y. */
+/* Draws a bar between two values of x, in either order, centred on y. */
 static void draw_bar(FILE *to, double from, double until, double y, double height,
                      const char *colour)
 {
@@ -91,7 +91,7 @@ static void plot_time(const advice *self, FILE *to)
     begin_plot(to, "Where a token's time goes",
                "Experts, dense matrices and the output matrix are timed. The rest is estimated.",
                100);
-    draw_legend(to, part_names, part_colours, self->on.disk_rate > 0 ? PARTS : PART_DISK);
+    draw_legend(to, part_names, part_colours, self->setup.disk_rate > 0 ? PARTS : PART_DISK);
     for (phase which = GENERATION; which < PHASES; which++) {
         const double y = 44 + 36 * which;
         double x = LEFT;

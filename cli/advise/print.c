@@ -163,7 +163,7 @@ static void machine_as_json(const advice *self)
     json_number("cpu_share", self->cpu_share.median);
     json_number("memory_bytes", self->memory);
     json_number("read_limit_gbs", self->read_limit.median / 1e9);
-    json_number("disk_gbs", self->on.disk_rate > 0 ? self->on.disk_rate / 1e9 : NAN);
+    json_number("disk_gbs", self->setup.disk_rate > 0 ? self->setup.disk_rate / 1e9 : NAN);
     json_close('}');
 }
 
@@ -195,7 +195,7 @@ void print_advice_as_json(const advice *self)
     speeds_as_json(self->speed);
     json_number("schema", 1);
     json_string("version", cpumoe_version());
-    json_number("context", (double)self->on.context);
+    json_number("context", (double)self->setup.context);
     json_string("attention", self->matrices.attention_products == 0 ? "left out"
                              : self->matrices.has_other_mixing      ? "partly estimated"
                                                                     : "estimated");

@@ -1,6 +1,6 @@
-/* Timing ways to run a model against each other. They take short turns, round after round, so that
- * a machine's changing speed meets them all alike, and a gain is the median of the rounds' ratios.
- */
+/* A race times several ways to run a model, its runners, against each other. They take short turns,
+ * round after round, so that a change in the machine's speed meets them all alike. A gain is the
+ * median of the ratios within rounds. */
 #pragma once
 
 #include "cli/advise/sample.h"
@@ -19,7 +19,7 @@ typedef struct {
     size_t context;   /* tokens before those that are timed */
     double memory;    /* bytes that the model may take */
     double disk_rate; /* bytes a second; 0 if unknown, or not needed */
-} track;
+} race_setup;
 
 typedef enum { OWN_WEIGHTS, STAND_INS, STAND_INS_IN_HUGE_PAGES } weight_source;
 
@@ -28,30 +28,31 @@ typedef struct {
     const census *model;
     totals sum;
     sample samples[PHASES];
-} subject;
+} variant;
 
-subject make_subject(const track *on, const census *model, weight_source source);
-void free_subject(subject *self);
+variant make_variant(const race_setup *setup, const census *model, weight_source source);
+void free_variant(variant *self);
 
+/* What one runner's turn found. */
 typedef struct {
     double seconds[PHASES][PARTS]; /* for one token */
     double read_limit, peak;       /* the peak is of the arithmetic that the main format uses */
-    double cpu_share; /* of the time that the threads had a CPU. For the first runner alone */
+    double cpu_share; /* the share of the time that the threads had a CPU. First runner only */
 } turn;
 
 double turn_seconds(const turn *of, phase which);
 
 /* The share of the experts' bytes, or of a dense model's, that memory has no room for. */
-double share_on_disk(const track *on, const totals *sum);
+double share_on_disk(const race_setup *setup, const totals *sum);
 
 /* Bytes a second, from the file of a model that doesn't fit in memory. */
-double measure_disk(const track *on, const census *model);
+double measure_disk(const race_setup *setup, const census *model);
 
 typedef struct {
-    subject *what;
+    variant *what;
     const engine *cpu;
     turn turns[MOST_RACE_ROUNDS];
 } runner;
 
 /* Returns the number of rounds: as many as fit in `seconds`, within the two limits above. */
-size_t race(const track *on, runner *runners, size_t count, double seconds);
+size_t race(const race_setup *setup, runner *runners, size_t count, double seconds);

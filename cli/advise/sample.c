@@ -16,7 +16,7 @@ typedef struct {
     size_t threads;
 } sampling;
 
-static bool same_kind(const step *a, const step *b)
+static bool same_kind(const model_call *a, const model_call *b)
 {
     bool same = a->part == b->part && a->count == b->count &&
                 a->experts.experts == b->experts.experts && a->experts.top_k == b->experts.top_k;
@@ -28,25 +28,26 @@ static bool same_kind(const step *a, const step *b)
     return same;
 }
 
-/* Keeps about `share` of the work. Few rows would make the input's preparation count too much, so
- * a prompt then loses tokens instead, down to where that would matter too. */
+/* Cuts a dense call down to about `share` of its work, by dropping rows. With too few rows,
+ * preparing the input would count for too much. So below a least number of rows, a prompt drops
+ * tokens instead, down to a least number of those. */
 static void cut_dense(sampled_call *call, double share, size_t threads)
 {
     enum { WHOLE_TILES = 128, FEWEST_ROWS = 1024, FEWEST_TOKENS = 128 };
-    const double whole = step_weights(&call->cut), tokens = (double)call->tokens;
+    const double whole = call_weights(&call->cut), tokens = (double)call->tokens;
     const double rows = whole / (double)call->cut.matrices[0].columns;
     const double kept = fmax(share, (double)size_max(FEWEST_ROWS, WHOLE_TILES * threads) / rows);
 
     for (cpumoe_matrix *each = call->cut.matrices; each < call->cut.matrices + call->cut.count;
          each++) {
-        const bool one_group = each->group_rows == each->rows;
+        const bool one_scale_group = each->group_rows == each->rows;
 
         each->rows =
             size_min(each->rows, round_up((size_t)ceil((double)each->rows * kept), WHOLE_TILES));
-        each->group_rows = one_group ? each->rows : each->group_rows;
+        each->group_rows = one_scale_group ? each->rows : each->group_rows;
     }
 
-    const double smaller = whole / step_weights(&call->cut);
+    const double smaller = whole / call_weights(&call->cut);
     call->tokens = size_min(
         call->tokens, size_max(FEWEST_TOKENS, round_up((size_t)(tokens * share * smaller), 32)));
     call->weight *= smaller * tokens / (double)call->tokens;
@@ -65,18 +66,19 @@ static void cut_prompts_experts(sampled_call *call, double share)
     call->weight *= (double)routes / (double)(call->tokens * layer->top_k);
 }
 
-/* Fills in the calls of the kind that begins at step `first`, each at the place of its own step. */
+/* Samples the kind of call whose first member is the census's call `first`. `calls` and `seen` have
+ * an entry for each call of the census. */
 static void sample_kind(const sampling *how, size_t first, sampled_call *calls, bool *seen)
 {
     const census *model = how->model;
     size_t *members = reference_allocate(model->count, sizeof *members), count = 0, last = 0;
 
     for (size_t i = first; i < model->count; i++) {
-        if (!same_kind(&model->steps[first], &model->steps[i]))
+        if (!same_kind(&model->calls[first], &model->calls[i]))
             continue;
         seen[i] = true;
-        last += is_for_last_token(model, &model->steps[i]);
-        if (!how->prompt || !is_for_last_token(model, &model->steps[i]))
+        last += is_for_last_token(model, &model->calls[i]);
+        if (!how->prompt || !is_for_last_token(model, &model->calls[i]))
             members[count++] = i;
     }
 
@@ -87,7 +89,7 @@ static void sample_kind(const sampling *how, size_t first, sampled_call *calls, 
         sampled_call *call = &calls[index];
         cpumoe_layer *layer = &call->cut.experts;
 
-        *call = (sampled_call){model->steps[index], how->prompt ? PROMPT_TOKENS : 1,
+        *call = (sampled_call){model->calls[index], how->prompt ? PROMPT_TOKENS : 1,
                                (double)count / (double)taken, 0};
         if (call->cut.part != PART_EXPERTS)
             cut_dense(call, amount / (double)taken, how->threads);
@@ -127,14 +129,14 @@ static void make_arrays(sample *self)
 
 static sample make_sample(sampling how)
 {
-    const size_t steps = how.model->count;
-    sample self = {.calls = reference_allocate(steps, sizeof *self.calls)};
-    bool *seen = reference_allocate(steps, sizeof *seen);
+    const size_t calls = how.model->count;
+    sample self = {.calls = reference_allocate(calls, sizeof *self.calls)};
+    bool *seen = reference_allocate(calls, sizeof *seen);
 
-    for (size_t i = 0; i < steps; i++)
+    for (size_t i = 0; i < calls; i++)
         if (!seen[i])
             sample_kind(&how, i, self.calls, seen);
-    for (size_t i = 0; i < steps; i++)
+    for (size_t i = 0; i < calls; i++)
         if (self.calls[i].tokens)
             self.calls[self.count++] = self.calls[i];
     free(seen);
@@ -198,7 +200,7 @@ void fill_with_stand_ins(sample *self, bool huge_pages)
     size_t bytes = 0;
 
     for (const sampled_call *call = self->calls; call < self->calls + self->count; call++)
-        bytes += call->cut.experts.experts * (size_t)step_bytes(&call->cut) +
+        bytes += call->cut.experts.experts * (size_t)call_bytes(&call->cut) +
                  call->cut.count * PLANE_KINDS * CACHE_LINE;
 
     uint8_t *memory = huge_pages ? cm_map_huge_pages(bytes, &self->huge_stand_ins) : NULL;
@@ -212,7 +214,8 @@ void fill_with_stand_ins(sample *self, bool huge_pages)
 
 /* ---- Timing ---- */
 
-/* One token takes the experts that have rested longest. Each of a prompt's draws its own. */
+/* A single token takes the experts that have gone unused for longest. Each token of a prompt draws
+ * its own at random, by shuffling the top of `deck`. */
 static void draw_routes(sample *self, const sampled_call *call)
 {
     const size_t experts = call->cut.experts.experts, top_k = call->cut.experts.top_k;
@@ -243,11 +246,11 @@ static cpumoe_status run_experts(const sample *self, const sampled_call *call, c
     return cpumoe_forward(cpu->workspace, &layer, &batch, &last_error);
 }
 
-static cpumoe_status run_dense(const step *dense, const engine *cpu, cpumoe_batch batch)
+static cpumoe_status run_dense(const model_call *dense, const engine *cpu, cpumoe_batch batch)
 {
-    cpumoe_batch batches[MOST_STEP_MATRICES];
-    const cpumoe_batch *batch_list[MOST_STEP_MATRICES];
-    const cpumoe_matrix *matrix_list[MOST_STEP_MATRICES];
+    cpumoe_batch batches[MOST_CALL_MATRICES];
+    const cpumoe_batch *batch_list[MOST_CALL_MATRICES];
+    const cpumoe_matrix *matrix_list[MOST_CALL_MATRICES];
 
     for (size_t i = 0; i < dense->count; i++) {
         batches[i] = batch;

@@ -1,9 +1,10 @@
-/* A part of a model that can be timed in a fraction of a second, and stands for all of it.
+/* A sample is a part of a model that can be timed in a fraction of a second, and stands for all of
+ * it.
  *
- * Steps with the same shapes and formats are of one kind, and take the same time. A sample has the
- * same share of every kind: some of its steps, or where that is less than one, some of a step's
- * rows or experts. Each call's time then counts as many times as that call is smaller than its
- * kind. */
+ * Calls with the same shapes and formats are of one kind, and take the same time. A sample has the
+ * same share of every kind: a few of its calls or, if the share is less than one call, some of a
+ * call's rows or experts. Each time is then multiplied by a weight. If 48 calls are of one kind,
+ * and the sample has half of the rows of one, that weight is 96. */
 #pragma once
 
 #include "cli/advise/census.h"
@@ -14,16 +15,18 @@
 enum { PROMPT_TOKENS = 512 };
 
 typedef struct {
-    step cut;
+    model_call cut; /* the call, cut down to the sample's share */
     size_t tokens;
-    double weight;            /* in the time of one token, or of one whole prompt */
-    double last_token_weight; /* of a call for one token: its weight in a prompt's time */
+    double weight; /* how often it counts in the time of a token, or of a prompt */
+    /* Some calls are made for a prompt's last token alone. This is how often a call of the
+     * generation's sample counts in the time of a prompt. */
+    double last_token_weight;
 } sampled_call;
 
 typedef struct {
     sampled_call *calls;
     size_t count;
-    void *stand_ins;
+    void *stand_ins; /* random weights, in place of the model's own */
     mapping huge_stand_ins;
 
     float *input, *output, *weights;
@@ -32,7 +35,8 @@ typedef struct {
     random_source random;
 } sample;
 
-/* Generation reads about `bytes` before it reads any of them again. */
+/* The first sample reads about `bytes` before it reads any of them again, and the second does about
+ * so many `operations`. Each has enough rows for `threads`. */
 sample sample_for_generation(const census *model, double bytes, size_t threads);
 sample sample_for_prompt(const census *model, double operations, size_t threads);
 

@@ -1,3 +1,4 @@
+/* `cpumoe bench`: times a layer in each combination of format, batch, rung and threads. */
 #include "cli/bench/sweep.h"
 
 #include "reference/reference.h"

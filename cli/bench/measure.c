@@ -30,7 +30,8 @@ double time_call(workload *load, bench_call *call, const engine *cpu)
     return monotonic_seconds() - start;
 }
 
-/* An f32 router is swapped for cold memory, as in a model it is read once for each token. */
+/* In a real model, a router's weights leave the cache between one token and the next. So an f32
+ * router is pointed at a new part of the cold memory for each call. */
 static double time_router(cold_memory *cold, bench_call *call, const engine *cpu)
 {
     cpumoe_layer layer = *call->layer;

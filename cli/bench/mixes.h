@@ -26,8 +26,9 @@ typedef struct {
 /* The same format for all but the output matrix. */
 mix plain_mix(cpumoe_format format);
 
-/* These take any letter case, and exit if there is none. A file named after a format may be a mix,
- * as Q2_K is: find_mix gives what such a file has, and find_dtype the format alone. */
+/* These find a name in any letter case, and exit if there is no such name. Some names, such as
+ * Q2_K, are both a format and the mix that a file of that name has. For those, find_mix gives the
+ * mix, and find_dtype the format alone. */
 cpumoe_format find_format(const char *name);
 mix find_mix(const char *name);
 mix find_dtype(const char *name);

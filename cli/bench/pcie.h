@@ -1,4 +1,5 @@
-/* Copies from pinned host memory to a GPU, through the CUDA driver if one loads at run time. */
+/* Would it be faster to copy experts to a GPU than to compute them here? This times copies from
+ * pinned memory, through the CUDA driver if one loads at run time. */
 #pragma once
 
 #include "cli/bench/measure.h"
@@ -13,11 +14,13 @@ typedef struct {
 /* Leaves `link` alone where there is no driver or no GPU. */
 void measure_pcie(pcie_link *link);
 
-/* Fills in the row's copy_rate and shared_byte_rate. */
+/* Copying and computing compete for memory, so this times both at once. It fills in the row's
+ * copy_rate and shared_byte_rate. */
 void measure_contention(const pcie_link *link, workload *load, bench_row *row);
 
+/* C is the rate at which the CPU gets through weights, and P that of the copy, while both run. */
 typedef struct {
-    double ratio;                 /* C / P: the layer's weight rate over the copy's */
+    double ratio;                 /* C / P */
     double share;                 /* of the experts that are worth copying: P / (P + C) */
     double share_with_fixed_cost; /* the share at which both sides end together */
     bool copying_wins;            /* copying all of them beats computing all of them */
@@ -25,6 +28,6 @@ typedef struct {
 
 pcie_advice advise_on_copying(const pcie_link *link, const bench_row *row);
 
-/* Advice can mislead, so this follows it: it copies that many whole experts while it computes the
- * rest. Fills in the row's copied_experts and gain_from_copying, with NaN where there is no GPU. */
+/* Tests the advice by following it: copies that many whole experts while it computes the rest.
+ * Fills in the row's copied_experts and gain_from_copying, with NaN where there is no GPU. */
 void try_advice(const pcie_link *link, workload *load, bench_row *row);

@@ -13,7 +13,7 @@ static bool memory_binds(const bench_row *row)
     return row->read_share >= row->compute_share;
 }
 
-/* The limits of the contender that the report's machine describes. */
+/* The row whose limits head the report: the first of the contender that `machine` describes. */
 static const bench_row *headline(const bench_report *report)
 {
     for (size_t i = 0; i < report->row_count; i++)

@@ -66,7 +66,7 @@ static const cpumoe_matrix *add_weights(workload *self, synthetic_layer *to, con
 static void make_layer(workload *self, synthetic_layer *made, const preset *shape,
                        const mix *formats, size_t experts)
 {
-    /* Layers take turns at being the favoured half of a mix. */
+    /* Where a mix gives half of the layers more bits, every other layer gets them. */
     const cpumoe_format format = formats->experts,
                         down = format_in_mix(formats, ROLE_DOWN, true, self->layer_count % 2, 2);
     const size_t hidden = shape->hidden, width = shape->width, shared = shape->shared_width;
@@ -99,7 +99,8 @@ void make_mixed_workload(workload *self, const preset *shape, const mix *formats
     const cpumoe_matrix flat =
         dense_matrix(formats->experts, 256, shape->hidden * shape->width / 256);
     const size_t each = 3 * matrix_bytes(&flat), memory = cm_memory_limit();
-    const size_t turn = formats->favoured == HALF_OF_LAYERS ? 2 : 1; /* layers that differ */
+    /* layers before the formats repeat */
+    const size_t turn = formats->favoured == HALF_OF_LAYERS ? 2 : 1;
     const size_t room = size_min((size_t)6 << 30, memory / 2);
 
     *self = (workload){.made = reference_allocate(MOST_LAYERS, sizeof *self->made)};
@@ -116,8 +117,8 @@ void make_mixed_workload(workload *self, const preset *shape, const mix *formats
              "fewer with --experts, or a smaller --dtype",
              experts, formats->name, (double)(turn * experts * each) / 1e9, (double)memory / 1e9);
 
-    /* Every call reads its layer's shared expert, so other layers must push that out of the cache.
-     */
+    /* Every call reads its layer's shared expert, so there must also be enough other layers to push
+     * that out of the cache. */
     while (self->layer_count < MOST_LAYERS &&
            (self->bytes < least_bytes || self->layer_count % turn ||
             (shape->shared_width &&
@@ -229,7 +230,8 @@ bench_call make_call(workload *self, size_t tokens)
                         .labels = reference_allocate(experts, sizeof(int32_t))};
 }
 
-/* Skewed, the chance of expert n falls off as n^(-2/3): an eighth of them get half of the draws. */
+/* With skewed routes, the chance of expert n falls off as n^(-2/3). An eighth of the experts then
+ * get half of the draws. */
 static size_t draw_expert(workload *self, size_t experts)
 {
     const double uniform = (double)(random_bits(&self->random) >> 11) * 0x1p-53;
@@ -258,14 +260,16 @@ static double multiply_adds(const cpumoe_matrix *gate, const cpumoe_matrix *up,
 
 void next_routes(workload *self, bench_call *call)
 {
-    /* A prime above any count of experts, so that neighbours in turn aren't neighbours in memory.
-     */
+    /* Multiplying by a prime above any count of experts shuffles them, so that those used one after
+     * another aren't neighbours in memory. */
     const size_t scatter = 65599;
     const cpumoe_layer *layer = self->layers[self->next_layer];
     const size_t routes = call->batch.tokens * layer->top_k;
     int32_t *ids = (int32_t *)call->batch.ids;
 
     draw_routes(self, layer, ids, call->batch.tokens);
+    /* The draw says only which routes share an expert. Give each such expert the next id in
+     * turn. */
     memset(call->labels, 0xff, layer->experts * sizeof *call->labels);
     call->distinct_experts = 0;
     for (size_t i = 0; i < routes; i++) {

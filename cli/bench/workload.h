@@ -21,10 +21,13 @@ typedef struct {
     size_t next_layer, next_expert;
 } workload;
 
-/* How many bytes must pass before any are read again. */
+/* How many other bytes must be read before a weight is read again, for it to have left the
+ * caches. */
 size_t streaming_bytes(const cpumoe_context_info *machine);
 
-/* `experts` may be zero: as many as the preset has, if they fit in 6 GiB and in memory. */
+/* These make random layers of a preset's shape, in a mix or in one format, until there are
+ * `least_bytes` of them. If `experts` is zero, each has as many as the preset does, or as fit in 6
+ * GiB and in half of the memory. */
 void make_mixed_workload(workload *self, const preset *shape, const mix *formats, size_t experts,
                          size_t least_bytes);
 void make_preset_workload(workload *self, const preset *shape, cpumoe_format format, size_t experts,
@@ -33,12 +36,12 @@ void make_preset_workload(workload *self, const preset *shape, cpumoe_format for
 /* Reads a byte of each page of the first so many experts. NULL does nothing. */
 void page_in(const cpumoe_matrix *matrix, size_t experts);
 
-/* Takes evenly spaced layers, and pages them in. */
+/* Takes evenly spaced layers of a real model, and pages them in. */
 void make_model_workload(workload *self, const cpumoe_model *model, size_t least_bytes);
 
 void free_workload(workload *self);
 
-/* Of one routed expert. */
+/* The bytes of one routed expert. */
 size_t expert_bytes(const cpumoe_layer *layer);
 
 /* The weights that one token reads: its experts, the shared one and the routers. */
@@ -49,12 +52,13 @@ typedef struct {
     cpumoe_batch batch;
     size_t distinct_experts;
     double bytes, operations; /* each distinct expert counts once, and a multiply-add as two */
-    int32_t *labels;
+    int32_t *labels;          /* scratch, with an entry for each expert */
 } bench_call;
 
 bench_call make_call(workload *self, size_t tokens);
 
-/* Draws new routes, onto the experts that have rested longest. */
+/* Moves the call on to the next layer, and draws new routes. They lead to the experts that have
+ * gone unused for longest, which are no longer cached. */
 void next_routes(workload *self, bench_call *call);
 
 void free_call(bench_call *call);

@@ -53,15 +53,15 @@ static void assert_samples_stand_for(const census *model, double bytes, size_t t
     for (const sampled_call *call = token.calls; call < token.calls + token.count; call++) {
         const double top_k = (double)call->cut.experts.top_k;
 
-        read[call->cut.part] += call->weight * top_k * step_bytes(&call->cut);
+        read[call->cut.part] += call->weight * top_k * call_bytes(&call->cut);
         for_last_token +=
-            (call->weight - call->last_token_weight) * 2 * top_k * step_weights(&call->cut);
+            (call->weight - call->last_token_weight) * 2 * top_k * call_weights(&call->cut);
     }
     for (const sampled_call *call = prompt.calls; call < prompt.calls + prompt.count; call++) {
         const double routes = (double)(call->tokens * call->cut.experts.top_k);
 
         assert_in_range(call->cut.experts.top_k, 1, call->cut.experts.experts);
-        operations += call->weight * 2 * routes * step_weights(&call->cut);
+        operations += call->weight * 2 * routes * call_weights(&call->cut);
     }
     for (part each = 0; each <= PART_OUTPUT; each++)
         assert_close(read[each], sum.token_bytes[each], 0.02);
@@ -105,7 +105,7 @@ static advice *plain_findings(void)
                      .cores = 8,
                      .cpus = 8,
                      .memory = 20e9,
-                     .on.memory = 19e9,
+                     .setup.memory = 19e9,
                      .sum = {10e9, 9e9, {0.6e9, 0.3e9, 0.1e9}, .token_operations = 4e9},
                      .turn_count = 3};
     for (size_t i = 0; i < found.turn_count; i++)
@@ -164,10 +164,10 @@ static void each_limit_is_named(void **state)
     assert_string_equal(causes_of(found), "threads");
 
     found = plain_findings();
-    found->on.memory = found->memory = 1e8;
+    found->setup.memory = found->memory = 1e8;
     assert_string_equal(causes_of(found), "memory_size memory_speed cores");
     assert_non_null(strstr(found->causes[0].text, "cgroup allows 100 MB"));
-    assert_close(share_on_disk(&(track){.memory = 7e9}, &found->sum), 1.0 / 3, 1e-9);
+    assert_close(share_on_disk(&(race_setup){.memory = 7e9}, &found->sum), 1.0 / 3, 1e-9);
 }
 
 static void only_a_gain_beyond_the_noise_is_advised(void **state)
