@@ -11,7 +11,7 @@ static const char help[] =
     "Prints each format's median time, and the median of its time over its relative's,\n"
     "which must stand earlier in the list.\n\n"
     "  --preset NAME  a real model's shape. Default: qwen3-30b-a3b\n"
-    "  --experts N    a slice of its experts\n"
+    "  --experts N    use only N of its experts\n"
     "  --batch LIST   tokens in a call. Default: 1,64,512\n"
     "  --threads N    default: the physical cores that this process may use\n"
     "  --seconds N    for each batch. Default: 10\n";

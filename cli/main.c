@@ -15,12 +15,13 @@ static const char help[] =
     "  compare  run your llama-bench without and with the plug-in\n"
     "  run      compute one layer of a model on an array of tokens\n"
     "  bench    time a layer, beside this machine's limits\n"
-    "  info     show what is compiled, detected and chosen, and a model's layers\n"
+    "  info     describe this CPU, the kernels chosen for it, and a model's layers\n"
     "  check    compare every kernel that this CPU can run with the reference\n"
     "\n"
     "  --version       print the version\n"
     "  --plugin-path   print the path of the plug-in for llama.cpp\n"
     "\n"
+    "A rung is an instruction set that cpumoe has kernels for, such as avx2.\n"
     "Each command has --help. Example:\n"
     "  cpumoe advise model.gguf\n";
 
