@@ -100,6 +100,6 @@ bool match_projection(match *self, const tensor *node, projection *found)
     return (!found->bias ||
             (is_weight(found->bias) && is_floats(found->bias, weights->shape[1], experts) &&
              selects_same_experts(self, node, found->bias_ids))) &&
-           (!found->scales ||
+           (!scale_ids ||
             (rows_of(found->scales) == experts && selects_same_experts(self, node, scale_ids)));
 }
