@@ -104,7 +104,7 @@ void cm_fill_table(kernel_table *table, rung which, uint32_t usable)
     for (size_t i = 0; i < COUNT_OF(units); i++)
         if (units[i].of == which)
             units[i].install(table);
-    /* Tiles of fp16 are a feature of their own, which the first CPUs with AMX lack. */
+    /* AMX's fp16 instructions are a feature of their own, which the first CPUs with AMX lack. */
     if (ladder[which].adds & HAS(AMX_TILE) && !(usable & HAS(AMX_FP16)))
         table->products[FORMAT_F16] = halves;
 }

@@ -1,3 +1,5 @@
+/* Creates a context. Each choose_* function settles one thing, from the options, the environment
+ * and the machine, in that order of precedence. */
 #include "runtime/context.h"
 
 #include "base/error.h"
@@ -133,8 +135,9 @@ static cpumoe_status choose_kernels(cpumoe_context *context, cpumoe_error *error
     return CPUMOE_OK;
 }
 
-/* Zen 5 keeps so many cache misses in flight that one stream, which we prefetch, reads as fast as
- * any number of them. It is the first of AMD's CPUs with AVX-VNNI. */
+/* Chooses how kernels walk through a matrix's rows: see kernel/streams.h. Most CPUs read several
+ * streams faster than one. Zen 5 keeps so many cache misses in flight that one stream, which we
+ * prefetch, is as fast. We know it as the first of AMD's CPUs with AVX-VNNI. */
 static cpumoe_status choose_walk(cpumoe_context *context, cpumoe_error *error)
 {
     const char *walk = environment("CPUMOE_WALK");
