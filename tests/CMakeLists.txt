@@ -22,8 +22,6 @@ endfunction()
 
 add_library_tests("" cpumoe_tool)
 add_test(NAME check COMMAND cpumoe check --quick)
-# This seed draws an FP8 row that is all zeros.
-add_test(NAME check_zero_row COMMAND cpumoe check --quick --isa chosen --seed 845870535)
 add_test(NAME full_check COMMAND cpumoe check --isa chosen)
 
 # Kernels are linked as they are: instrumented, they take many minutes to compile, and `check` runs

@@ -37,15 +37,28 @@ void expect(checker *self, bool passed, const char *format, ...)
     putchar('\n');
 }
 
+/* FNV-1a. */
+void add_to_hash(checker *self, const float *values, size_t count)
+{
+    for (size_t i = 0; i < count * sizeof *values; i++)
+        self->layer_hash = (self->layer_hash ^ ((const uint8_t *)values)[i]) * 0x100000001b3;
+}
+
 static bool check_rung(engine cpu, uint64_t seed, bool quick)
 {
-    checker self = {.cpu = cpu, .random = {seed}, .quick = quick};
+    checker self = {.cpu = cpu,
+                    .one_thread =
+                        start_engine((cpumoe_options){.isa = cpu.info->isa, .threads = 1}),
+                    .random = {seed},
+                    .quick = quick,
+                    .layer_hash = 0xcbf29ce484222325};
 
     check_layers(&self);
     for (size_t i = 0; cpumoe_format_at(i); i++)
         check_products(&self, cpumoe_format_at(i));
     check_quantizer(&self);
     check_conversions(&self);
+    stop_engine(&self.one_thread);
 
     if (self.failures)
         printf("%s: FAILED %zu of %zu cases", cpu.info->isa, self.failures, self.cases);

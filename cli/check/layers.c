@@ -28,15 +28,16 @@ static const cpumoe_matrix *add_weights(checker *self, synthetic_layer *made, cp
     return matrix;
 }
 
+static const cpumoe_format router_formats[] = {CPUMOE_F32, CPUMOE_F16,   CPUMOE_BF16,   CPUMOE_Q8_0,
+                                               CPUMOE_FP8, CPUMOE_MXFP8, CPUMOE_F8_E4M3};
+
 static void add_router(checker *self, synthetic_layer *made, size_t variant)
 {
-    static const cpumoe_format formats[] = {CPUMOE_F32, CPUMOE_F16,   CPUMOE_BF16,   CPUMOE_Q8_0,
-                                            CPUMOE_FP8, CPUMOE_MXFP8, CPUMOE_F8_E4M3};
     cpumoe_layer *layer = &made->layer;
     /* Drawn apart, as compilers evaluate arguments in different orders. */
     const bool affine = coin(self);
     const cpumoe_matrix layout =
-        random_layout(self, formats[variant % COUNT_OF(formats)], EXPERTS, HIDDEN);
+        random_layout(self, router_formats[variant % COUNT_OF(router_formats)], EXPERTS, HIDDEN);
 
     layer->router = add_matrix_like(made, &self->random, layout, 1, affine);
     layer->scoring = (cpumoe_scoring)random_below(&self->random, CPUMOE_SPARSEMIXER + 1);
@@ -131,13 +132,6 @@ static void make_layer(checker *self, synthetic_layer *made, const cpumoe_format
         add_compound_parts(self, made, format->format, inner);
 }
 
-/* FNV-1a. */
-static void add_to_hash(uint64_t *hash, const void *bytes, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        *hash = (*hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3;
-}
-
 static void check_layer(checker *self, const cpumoe_format_info *format, size_t variant)
 {
     const size_t tokens =
@@ -169,10 +163,42 @@ static void check_layer(checker *self, const cpumoe_format_info *format, size_t 
         matches &= reference_agrees(output[t], wanted, HIDDEN, is_quantized(format));
     }
     if (is_quantized(format))
-        add_to_hash(&self->layer_hash, output, tokens * sizeof output[0]);
+        add_to_hash(self, (const float *)output, tokens * HIDDEN);
     expect(self, memcmp((void *)&routes, (void *)&wanted_routes, sizeof routes) == 0,
            "the router of %s layer %zu", format->name, variant);
     expect(self, matches, "%s layer %zu, %zu tokens", format->name, variant, tokens);
+    free_synthetic_layer(&made);
+}
+
+/* Float routers have kernels of their own, which must give the same bytes on every rung. This one
+ * chooses every expert, so that each logit shows in a weight. */
+static void check_router_kernel(checker *self, cpumoe_format format)
+{
+    enum { ROWS = 37, COLUMNS = 160, TOKENS = 13 };
+    struct {
+        int32_t ids[TOKENS * ROWS];
+        float weights[TOKENS * ROWS];
+    } found, wanted;
+    synthetic_layer made = {.layer = {.size = sizeof made.layer, .experts = ROWS, .top_k = ROWS}};
+    const float *input = add_floats(&made, &self->random, (size_t)TOKENS * COLUMNS, 1);
+
+    made.layer.router =
+        add_matrix_like(&made, &self->random, random_layout(self, format, ROWS, COLUMNS), 1, false);
+    for (size_t t = 0; t < TOKENS; t++)
+        reference_route(&made.layer, input + t * COLUMNS, wanted.ids + t * ROWS,
+                        wanted.weights + t * ROWS);
+    for (size_t count = 1; count <= TOKENS; count = next_count(count)) {
+        const cpumoe_batch batch = {.size = sizeof batch, .tokens = count, .input = input};
+
+        memset(&found, 0, sizeof found);
+        require(cpumoe_route(self->one_thread.workspace, &made.layer, &batch, found.ids,
+                             found.weights, &last_error));
+        expect(self,
+               memcmp(found.ids, wanted.ids, count * ROWS * sizeof *found.ids) == 0 &&
+                   same_bytes(found.weights, wanted.weights, count * ROWS),
+               "a router in %s, %zu tokens", format_name(format), count);
+        add_to_hash(self, found.weights, count * ROWS);
+    }
     free_synthetic_layer(&made);
 }
 
@@ -180,7 +206,8 @@ void check_layers(checker *self)
 {
     const size_t per_format = self->quick ? 1 : ACTIVATIONS;
 
-    self->layer_hash = 0xcbf29ce484222325;
+    for (size_t i = 0; i < COUNT_OF(router_formats); i++)
+        check_router_kernel(self, router_formats[i]);
     /* The reference is slow on large blocks, so a quick check has layers of only some of those. */
     for (size_t i = 0; cpumoe_format_at(i);
          i += self->quick && cpumoe_format_at(i)->block_weights == 256 ? 3 : 1)

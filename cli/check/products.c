@@ -14,17 +14,6 @@ static bool is_float(cpumoe_format format)
     return !reference_format_of(format)->step;
 }
 
-static void multiply(checker *self, const cpumoe_matrix *matrix, const float *input, size_t tokens,
-                     float *output)
-{
-    const cpumoe_batch batch = {.size = sizeof batch,
-                                .tokens = tokens,
-                                .input = input,
-                                .output = output,
-                                .output_stride = (matrix->rows + MARGIN) * sizeof *output};
-    require(cpumoe_linear(self->cpu.workspace, matrix, &batch, &last_error));
-}
-
 /* The bound of docs/numerics.md, as a share of the sum of the products' magnitudes. */
 static bool within_bound(const checker *self, const cpumoe_matrix *matrix, const float *input,
                          const float *found, const float *wanted)
@@ -49,11 +38,6 @@ static bool within_bound(const checker *self, const cpumoe_matrix *matrix, const
     return within;
 }
 
-static bool same_bytes(const void *a, const void *b, size_t count)
-{
-    return memcmp(a, b, count * sizeof(float)) == 0;
-}
-
 static void expect_tiles(checker *self, const cpumoe_matrix *matrix, size_t tokens)
 {
     const bool ran = strcmp(cpumoe_workspace_describe(self->cpu.workspace)->kernel, "amx") == 0;
@@ -69,39 +53,128 @@ static void expect_tiles(checker *self, const cpumoe_matrix *matrix, size_t toke
                tokens, ran ? "ran" : "didn't run");
 }
 
-static void compare(checker *self, const char *what, const cpumoe_matrix *matrix,
-                    const float *input, size_t tokens)
+/* Writes `tokens` dense rows to `output`. The library is given rows with a margin between them,
+ * which it must leave alone. */
+static void multiply(checker *self, const cpumoe_matrix *matrix, const float *input, size_t tokens,
+                     float *output)
 {
     const size_t rows = matrix->rows, stride = rows + MARGIN;
-    float *wanted = reference_allocate(tokens * rows, sizeof *wanted);
-    float *found = reference_allocate((tokens + 1) * stride, sizeof *found),
-          *alone = found + tokens * stride;
-    bool matches = true, in_bounds = true, same_alone = true;
+    float *spaced = reference_allocate(tokens * stride, sizeof *spaced);
+    const cpumoe_batch batch = {.size = sizeof batch,
+                                .tokens = tokens,
+                                .input = input,
+                                .output = spaced,
+                                .output_stride = stride * sizeof *spaced};
+    float margin[MARGIN];
+    bool in_bounds = true;
 
-    reference_product(matrix, 0, input, tokens, 1, wanted);
-    memset(found, UNTOUCHED, (tokens + 1) * stride * sizeof *found);
-    multiply(self, matrix, input, tokens, found);
-    expect_tiles(self, matrix, tokens);
-
+    memset(margin, UNTOUCHED, sizeof margin);
+    memset(spaced, UNTOUCHED, tokens * stride * sizeof *spaced);
+    require(cpumoe_linear(self->cpu.workspace, matrix, &batch, &last_error));
     for (size_t t = 0; t < tokens; t++) {
-        const float *x = input + t * matrix->columns, *y = found + t * stride;
-
-        matches &= is_float(matrix->format) ? within_bound(self, matrix, x, y, wanted + t * rows)
-                                            : same_bytes(y, wanted + t * rows, rows);
-        for (size_t i = 0; i < MARGIN * sizeof *y; i++)
-            in_bounds &= ((const uint8_t *)(y + rows))[i] == UNTOUCHED;
-        if (!self->quick || t < 2 || t + 1 == tokens) {
-            multiply(self, matrix, x, 1, alone);
-            same_alone &= same_bytes(y, alone, rows);
-        }
+        memcpy(output + t * rows, spaced + t * stride, rows * sizeof *output);
+        in_bounds &= same_bytes(spaced + t * stride + rows, margin, MARGIN);
     }
-    expect(self, matches && in_bounds && same_alone, "%s, %s, %zu rows of %zu, %zu tokens: %s",
-           format_name(matrix->format), what, rows, matrix->columns, tokens,
-           !matches     ? "differs from the reference"
-           : !in_bounds ? "wrote outside its rows"
-                        : "a token differs when it runs alone");
+    expect(self, in_bounds, "%s, %zu rows, %zu tokens: wrote outside its rows",
+           format_name(matrix->format), rows, tokens);
+    expect_tiles(self, matrix, tokens);
+    if (!is_float(matrix->format))
+        add_to_hash(self, output, tokens * rows);
+    free(spaced);
+}
+
+/* A product of many tokens, whose outputs smaller batches of the same tokens must repeat. */
+typedef struct {
+    const char *what;
+    const cpumoe_matrix *matrix;
+    const float *input;
+    size_t tokens;
+    float *output;
+} whole_batch;
+
+static void expect_of_batch(checker *self, const whole_batch *batch, bool passed, const char *fault,
+                            size_t count)
+{
+    const cpumoe_matrix *matrix = batch->matrix;
+
+    expect(self, passed, "%s%s, %s, %zu rows of %zu, %zu tokens: %zu of them %s",
+           format_name(matrix->format), matrix->transposed ? " transposed" : "", batch->what,
+           matrix->rows, matrix->columns, batch->tokens, count, fault);
+}
+
+/* Compares the first `count` tokens. */
+static void compare_with_reference(checker *self, const whole_batch *batch, size_t count)
+{
+    const cpumoe_matrix *matrix = batch->matrix;
+    const size_t rows = matrix->rows;
+    float *wanted = reference_allocate(count * rows, sizeof *wanted);
+    size_t wrong = 0;
+
+    reference_product(matrix, 0, batch->input, count, 1, wanted);
+    for (size_t t = 0; t < count; t++) {
+        const float *x = batch->input + t * matrix->columns, *y = batch->output + t * rows;
+
+        wrong += is_float(matrix->format) ? !within_bound(self, matrix, x, y, wanted + t * rows)
+                                          : !same_bytes(y, wanted + t * rows, rows);
+    }
+    expect_of_batch(self, batch, !wrong, "differ from the reference", wrong);
     free(wanted);
-    free(found);
+}
+
+/* Runs `count` tokens from number `first` on as a batch of their own. */
+static void compare_with_part(checker *self, const whole_batch *batch, size_t first, size_t count)
+{
+    const size_t rows = batch->matrix->rows;
+    float *part = reference_allocate(count * rows, sizeof *part);
+
+    multiply(self, batch->matrix, batch->input + first * batch->matrix->columns, count, part);
+    expect_of_batch(self, batch, same_bytes(part, batch->output + first * rows, count * rows),
+                    "differ when they run alone", count);
+    free(part);
+}
+
+/* The caller frees the output. */
+static whole_batch run_batch(checker *self, const char *what, const cpumoe_matrix *matrix,
+                             const float *input, size_t tokens)
+{
+    float *output = reference_allocate(tokens * matrix->rows, sizeof *output);
+
+    multiply(self, matrix, input, tokens, output);
+    return (whole_batch){what, matrix, input, tokens, output};
+}
+
+typedef void comparison(checker *self, const char *what, const cpumoe_matrix *matrix,
+                        const float *input, size_t tokens);
+
+/* Each token against the reference, and against itself alone. */
+static void compare_each_token(checker *self, const char *what, const cpumoe_matrix *matrix,
+                               const float *input, size_t tokens)
+{
+    const whole_batch batch = run_batch(self, what, matrix, input, tokens);
+
+    compare_with_reference(self, &batch, tokens);
+    for (size_t t = 0; t < tokens; t++)
+        if (!self->quick || t < 2 || t + 1 == tokens)
+            compare_with_part(self, &batch, t, 1);
+    free(batch.output);
+}
+
+/* Batches of every count that has code of its own, against the batch of all. That spares the
+ * reference, which is slow on an emulator, for all but two tokens. One thread does the work, as
+ * several would cut the rows in ways that depend on their timing. */
+static void compare_each_count(checker *self, const char *what, const cpumoe_matrix *matrix,
+                               const float *input, size_t tokens)
+{
+    const engine several_threads = self->cpu;
+
+    self->cpu = self->one_thread;
+
+    const whole_batch batch = run_batch(self, what, matrix, input, tokens);
+    compare_with_reference(self, &batch, 2);
+    for (size_t count = 1, first = 0; count < tokens; first += count, count = next_count(count))
+        compare_with_part(self, &batch, first % (tokens - count + 1), count);
+    free(batch.output);
+    self->cpu = several_threads;
 }
 
 size_t rows_for(cpumoe_format format, size_t rows)
@@ -149,30 +222,34 @@ static void free_planes(guarded_memory memory[PLANE_KINDS])
         free_guarded(&memory[kind]);
 }
 
-static void check_matrix(checker *self, cpumoe_matrix matrix, size_t tokens, bool at_end)
-{
-    guarded_memory planes[PLANE_KINDS];
-    guarded_memory input = allocate_guarded(tokens * matrix.columns * sizeof(float), at_end);
+typedef struct {
+    size_t rows, columns, tokens;
+    bool at_end; /* of their pages, where the matrix and the input lie; else at the start */
+} shape;
 
-    allocate_planes(&matrix, planes, at_end);
+static void check_matrix(checker *self, cpumoe_matrix matrix, shape size, comparison *compare)
+{
+    const size_t count = size.tokens * matrix.columns;
+    guarded_memory planes[PLANE_KINDS];
+    guarded_memory input = allocate_guarded(count * sizeof(float), size.at_end);
+
+    allocate_planes(&matrix, planes, size.at_end);
     random_weights(&self->random, &matrix, 1);
-    random_floats(&self->random, (float *)input.data, tokens * matrix.columns, 1);
-    compare(self, matrix.transposed ? "transposed" : "random", &matrix, (const float *)input.data,
-            tokens);
+    random_floats(&self->random, (float *)input.data, count, 1);
+    compare(self, "random", &matrix, (const float *)input.data, size.tokens);
     free_planes(planes);
     free_guarded(&input);
 }
 
-static void check_shape(checker *self, cpumoe_format format, size_t rows, size_t columns,
-                        size_t tokens, bool at_end)
+static void check_shape(checker *self, cpumoe_format format, shape size, comparison *compare)
 {
-    cpumoe_matrix matrix = random_layout(self, format, rows, columns);
+    cpumoe_matrix matrix = random_layout(self, format, size.rows, size.columns);
 
-    check_matrix(self, matrix, tokens, at_end);
-    if (is_float_format(format) && rows >= 16) {
+    check_matrix(self, matrix, size, compare);
+    if (is_float_format(format) && size.rows >= 16) {
         matrix.transposed = true;
         make_dense(&matrix);
-        check_matrix(self, matrix, tokens, at_end);
+        check_matrix(self, matrix, size, compare);
     }
 }
 
@@ -204,7 +281,7 @@ static void check_extremes(checker *self, cpumoe_format format)
             input[t][k] = negative ? -1 : 1;
         }
     }
-    compare(self, "extreme codes", &matrix, (const float *)input, TOKENS);
+    compare_each_token(self, "extreme codes", &matrix, (const float *)input, TOKENS);
     free_planes(planes);
 }
 
@@ -224,30 +301,47 @@ static void check_arbitrary_bytes(checker *self, const cpumoe_format_info *forma
     for (size_t t = 0; t < TOKENS; t++)
         random_floats(&self->random, input + t * matrix.columns, matrix.columns,
                       ldexpf(1, 36 * (int)t - 140));
-    compare(self, "arbitrary bytes", &matrix, input, TOKENS);
+    compare_each_token(self, "arbitrary bytes", &matrix, input, TOKENS);
     free_planes(planes);
+}
+
+/* Small shapes that reach every path of a kernel, whether its tiles have 4, 8 or 16 rows.
+ *
+ *     61 rows   15, 7 or 3 tiles, so the last has no partner; then some rows that fill no tile
+ *     96 rows   24, 12 or 6 tiles, which are put in order four at a time and then one by one
+ *
+ * The first shape has two input blocks and, where the format's blocks allow it, a short third. */
+static void check_paths(checker *self, const cpumoe_format_info *format)
+{
+    const size_t block = format->block_weights;
+    const size_t wide =
+        !is_float(format->format) ? 512 + round_up(96, block) % 256 : round_up(293, block);
+    /* Transposed rows come in eights. AWQ takes 128 at a time, and gets two such strips. */
+    const size_t odd = is_always_transposed(format->format) ? 56 : 61;
+    const size_t even = format->format == CPUMOE_AWQ ? 264 : 96;
+
+    check_shape(self, format->format, (shape){odd, wide, MANY_TOKENS, true}, compare_each_count);
+    check_shape(self, format->format, (shape){even, round_up(45, block), 9, false},
+                compare_each_count);
+    check_shape(self, format->format, (shape){3, block, 1, true}, compare_each_token);
+    /* More columns than a panel of floats holds on any rung. */
+    if (is_float(format->format))
+        check_shape(self, format->format, (shape){17, round_up(1091, block), 11, true},
+                    compare_each_count);
 }
 
 void check_products(checker *self, const cpumoe_format_info *format)
 {
-    const size_t block = format->block_weights, odd_blocks = block == 1     ? 1091
-                                                             : block == 256 ? 3
-                                                                            : 256 / block + 3;
+    const size_t block = format->block_weights;
 
-    check_shape(self, format->format, 21, odd_blocks * block, 3, true);
-    check_shape(self, format->format, 3, block, 1, true);
-    check_shape(self, format->format, 17,
-                block == 1     ? 69
-                : block == 256 ? block
-                               : 3 * block,
-                19, false);
-    if (block == 1 || format->format == CPUMOE_AWQ)
-        check_shape(self, format->format, 150, self->quick ? 32 : 288, 40, true);
+    check_paths(self, format);
     for (size_t round = 0; !self->quick && round < 24; round++) {
-        const size_t rows = 1 + random_below(&self->random, round % 4 ? 70 : 600);
-        const size_t blocks = 1 + random_below(&self->random, 2304 / block);
-        check_shape(self, format->format, rows, blocks * block,
-                    1 + random_below(&self->random, round % 3 ? 12 : 110), round % 2);
+        shape size = {.at_end = round % 2};
+
+        size.rows = 1 + random_below(&self->random, round % 4 ? 70 : 600);
+        size.columns = block * (1 + random_below(&self->random, 2304 / block));
+        size.tokens = 1 + random_below(&self->random, round % 3 ? 12 : 110);
+        check_shape(self, format->format, size, compare_each_token);
     }
     if (!is_float(format->format)) {
         check_extremes(self, format->format);

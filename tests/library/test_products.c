@@ -1,4 +1,5 @@
-/* Several linear layers in one call, and a layer's output for each slot. */
+/* Several linear layers in one call, a layer's output for each slot, and the random weights that
+ * the tests of products rely on. */
 #include "tests/library/support.h"
 
 static void several_linears_give_what_each_gives_alone(void **state)
@@ -84,11 +85,33 @@ static void an_output_for_each_slot_has_each_experts_own_result(void **state)
     assert_refused(forward(&batch), CPUMOE_UNSUPPORTED, "weight_inputs");
 }
 
+/* Random weights are scaled by the size of a first, trial row. With one column of FP8, that row is
+ * zero for one seed in 128, so for dozens of these, whatever the order of the draws. */
+static void random_weights_are_finite_even_if_a_row_is_all_zeros(void **state)
+{
+    size_t zero_rows = 0;
+
+    (void)state;
+    for (uint64_t seed = 0; seed < 4096; seed++) {
+        synthetic_layer made = {0};
+        random_source random = {seed};
+        float weight;
+
+        reference_product(add_matrix(&made, &random, CPUMOE_FP8, 1, 1, 1, false), 0, &(float){1}, 1,
+                          1, &weight);
+        assert_true(isfinite(weight));
+        zero_rows += weight == 0;
+        free_synthetic_layer(&made);
+    }
+    assert_in_range(zero_rows, 10, 100);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         LAYER_TEST(several_linears_give_what_each_gives_alone),
         LAYER_TEST(an_output_for_each_slot_has_each_experts_own_result),
+        cmocka_unit_test(random_weights_are_finite_even_if_a_row_is_all_zeros),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

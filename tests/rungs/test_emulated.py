@@ -5,9 +5,10 @@ import json
 import pytest
 from common import BUILD, ROOT, execute, succeed
 
-# Of the quantized layers of `check --quick --seed 1`, which also compares them with the reference.
-# It changes only if the numerical definition or those layers do.
-LAYER_HASH = "48d6063a325206e6"
+# Of every quantized product, quantized layer and router in `check --quick --seed 1`, whose shapes
+# and token counts reach each path of each kernel. It changes only if the numerical definition does,
+# or those cases.
+LAYER_HASH = "3ae97b2026c4f650"
 
 X86 = {"gcc": BUILD, "clang": BUILD / "clang"}
 ARM = {"gcc": BUILD / "arm-gcc", "clang": BUILD / "arm-clang"}
@@ -56,7 +57,7 @@ def test_the_rung_is_chosen_and_has_the_references_bytes(rung, builds, emulator,
     assert check(emulator, builds[compiler]).startswith(f"{rung}: ok")
 
 
-@pytest.mark.parametrize("model", ["skylake-x", "zen4", "sapphirerapids"])
+@pytest.mark.parametrize("model", ["skylake-x", "cascadelake", "zen4", "sapphirerapids"])
 def test_the_walk_over_adjacent_rows_has_the_same_bytes(model):
     assert ": ok" in check(bochs(model, "-e", "CPUMOE_WALK=adjacent", "-e", "CPUMOE_AMX=1"), BUILD)
 
