@@ -20,6 +20,7 @@ void *reference_allocate(size_t count, size_t each)
     return memory;
 }
 
+/* Rounds to the nearest integer as ggml does: adding 1.5 * 2^23 leaves it in the low bits. */
 static int8_t round_to_code(float scaled)
 {
     const float shifted = scaled + 12582912.0F;
@@ -30,7 +31,7 @@ static int8_t round_to_code(float scaled)
     return (int8_t)(nearest > 127 ? 127 : nearest);
 }
 
-/* 256 values by the Q8_K rule, or 32 by the rule for groups. Returns their scale. */
+/* Quantizes 256 values by the Q8_K rule, or 32 by the rule for groups. Returns their scale. */
 static float quantize(const float *values, size_t count, int8_t *codes)
 {
     float extreme = 0, size = 0;
@@ -67,8 +68,8 @@ void reference_quantize_q8_k(const float *values, size_t count, uint8_t *blocks)
     }
 }
 
-/* In FP8, each group of columns has four chains of its own, which join the row's times its scale.
- */
+/* The products are added in four chains, with column k in chain k % 4. In FP8, each scale group
+ * starts four new chains, which are multiplied by its scale and added to those of the row. */
 static float float_dot(const cpumoe_matrix *matrix, const reference_weight *weights,
                        const float *input)
 {
@@ -89,7 +90,7 @@ static float float_dot(const cpumoe_matrix *matrix, const reference_weight *weig
     return (totals[0] + totals[1]) + (totals[2] + totals[3]);
 }
 
-/* `scales` has one for each `span` codes. */
+/* `codes` are the quantized inputs, and `scales` has one scale for every `span` of them. */
 static float quantized_dot(const reference_format *format, const reference_weight *weights,
                            const int8_t *codes, const float *scales, size_t span, size_t columns)
 {

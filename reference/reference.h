@@ -16,12 +16,29 @@ typedef struct {
     int value, subscale, minimum;
 } reference_weight;
 
+/* How a block stores its float scale. */
+typedef enum {
+    ONE_FP16,
+    ONE_E8M0,
+    FOUR_E4M3,
+    FP16_IN_NIBBLES /* the high nibbles of four 16-bit words */
+} block_scale;
+
 typedef struct {
     cpumoe_format format;
-    reference_weight (*decode)(const uint8_t *block, int index); /* NULL for a planar format */
-    int step; /* weights in one float step: 16, 32 or 256; 0 for floats */
-    bool has_minimum, has_offset, has_group_scale;
-    int scale_at; /* in the block. A second fp16 follows for a minimum or an offset */
+
+    /* A format has one of these two. They give one weight. */
+    reference_weight (*from_block)(const uint8_t *block, int index);
+    reference_weight (*from_planes)(const cpumoe_matrix *matrix, size_t expert, size_t row,
+                                    int column);
+
+    int step; /* the weights in one step of the float sum: 16, 32 or 256. 0 for floats */
+    bool has_minimum, has_offset, has_group_scale; /* which terms its weights have */
+
+    /* For synthetic.c, which makes a block from random bytes and then gives it sensible scales. */
+    int scale_at; /* the scale's first byte. A minimum's scale or an offset is the next fp16 */
+    block_scale scale_is;
+    float middle; /* with a minimum or an offset: halfway between the lowest and highest value */
 } reference_format;
 
 const reference_format *reference_format_of(cpumoe_format format);
@@ -30,14 +47,15 @@ void reference_decode_row(const cpumoe_matrix *matrix, size_t expert, size_t row
                           reference_weight *weights);
 float reference_weight_value(const reference_format *format, reference_weight weight);
 
-/* One element of an F32, F16, BF16 or E8M0 array. */
+/* Read and write one element of an F32, F16, BF16 or E8M0 array. */
 float reference_load(const void *array, cpumoe_format format, size_t index);
 void reference_store(void *array, cpumoe_format format, size_t index, float value);
 
-/* 292 bytes for each 256 values. */
+/* Writes ggml's Q8_K blocks: 292 bytes for each 256 values. */
 void reference_quantize_q8_k(const float *values, size_t count, uint8_t *blocks);
 
-/* output [tokens][rows] from input [tokens][columns], with the matrix's scale and bias. */
+/* Multiplies `input` [tokens][columns] by one expert's matrix, into `output` [tokens][rows]. The
+ * results are multiplied by the expert's scale and by `factor`, and then get the bias. */
 void reference_product(const cpumoe_matrix *matrix, size_t expert, const float *input,
                        size_t tokens, float factor, float *output);
 
@@ -46,7 +64,7 @@ float reference_cap(float x, float cap);
 float reference_activation(const cpumoe_layer *layer, float x);
 float reference_score(cpumoe_scoring scoring, float logit); /* not for softmax */
 
-/* One token. */
+/* These route one token, and compute the layer for it. */
 void reference_route(const cpumoe_layer *layer, const float *input, int32_t *ids, float *weights);
 void reference_forward(const cpumoe_layer *layer, const float *input, size_t slots,
                        const int32_t *ids, const float *weights, float *output);
@@ -54,5 +72,5 @@ void reference_forward(const cpumoe_layer *layer, const float *input, size_t slo
 /* Compares a token's output: its bytes if all experts are quantized, else to within 2% in norm. */
 bool reference_agrees(const float *found, const float *wanted, size_t count, bool quantized);
 
-/* Zeroed, or exits. */
+/* Returns zeroed memory, or exits with a message. */
 void *reference_allocate(size_t count, size_t each);

@@ -1,3 +1,4 @@
+/* Makes matrices of any format from random bytes, by replacing their scales with sensible ones. */
 #include "reference/synthetic.h"
 
 #include "reference/reference.h"
@@ -21,7 +22,7 @@ size_t random_below(random_source *source, size_t limit)
     return random_bits(source) % limit;
 }
 
-/* The sum of four uniform numbers. */
+/* The sum of four uniform numbers, with a mean of 0 and a standard deviation of 1. */
 static float random_float(random_source *source)
 {
     const uint64_t bits = random_bits(source);
@@ -45,17 +46,18 @@ void make_dense(cpumoe_matrix *matrix)
     }
 }
 
-/* Planar formats get what most checkpoints have. */
+/* A planar format gets the scale groups and the type of scale that most of its checkpoints have. */
 cpumoe_matrix dense_matrix(cpumoe_format format, size_t rows, size_t columns)
 {
+    const plane_layout layout = plane_layout_of(format);
     cpumoe_matrix matrix = {.size = sizeof matrix,
                             .rows = rows,
                             .columns = columns,
                             .format = format,
                             .group_columns = 128,
-                            .group_rows = format == CPUMOE_FP8 ? 128 : 1,
-                            .group_scale_format = format == CPUMOE_FP8           ? CPUMOE_F32
-                                                  : format == CPUMOE_MXFP8       ? CPUMOE_E8M0
+                            .group_rows = layout.spans_rows ? 128 : 1,
+                            .group_scale_format = layout.spans_rows              ? CPUMOE_F32
+                                                  : layout.scales == SCALES_E8M0 ? CPUMOE_E8M0
                                                   : is_always_transposed(format) ? CPUMOE_F16
                                                                                  : CPUMOE_BF16,
                             .transposed = is_always_transposed(format)};
@@ -69,6 +71,7 @@ static uint8_t *stored_row(const cpumoe_matrix *matrix, plane_kind kind, size_t 
     return (uint8_t *)row_address(plane_of(matrix, kind), 0, row);
 }
 
+/* A random number from 0.75 to 1.25 times `scale`. */
 static float near(random_source *source, float scale)
 {
     return scale * (float)(768 + random_below(source, 512)) / 1024;
@@ -82,7 +85,8 @@ static uint16_t half_near(random_source *source, float scale)
     return stored;
 }
 
-/* These two are for codes that are doubled. */
+/* These two make the scale bytes of the FP4 formats. They encode about twice `scale`, because the
+ * decoders double those formats' values and halve their scales. */
 static uint8_t exponent_near(random_source *source, float scale)
 {
     return (uint8_t)(128 + ilogbf(near(source, scale)));
@@ -99,29 +103,27 @@ static void tame_block(random_source *source, const reference_format *format, ui
     uint8_t *at = block + format->scale_at;
     const uint16_t half = half_near(source, scale);
 
-    if (format->format == CPUMOE_MXFP4) {
-        at[0] = exponent_near(source, scale);
-    } else if (format->format == CPUMOE_NVFP4) {
+    switch (format->scale_is) {
+    case ONE_FP16: memcpy(at, &half, sizeof half); break;
+    case ONE_E8M0: at[0] = exponent_near(source, scale); break;
+    case FOUR_E4M3:
         for (int i = 0; i < 4; i++)
             at[i] = e4m3_near(source, scale);
-    } else if (format->format == CPUMOE_IQ1_M) {
+        break;
+    case FP16_IN_NIBBLES:
         for (int i = 0; i < 4; i++)
             at[2 * i + 1] = (uint8_t)((at[2 * i + 1] & 15) | half >> 4 * i << 4);
-    } else {
-        memcpy(at, &half, sizeof half);
     }
 
-    /* About the middle of the codes, as in real weights. */
+    /* The minimum or offset centres the weights on zero, as in a real model. */
     if (format->has_minimum || format->has_offset) {
-        const float middle = format->format == CPUMOE_Q2_K ? 1.5F
-                             : format->format == CPUMOE_Q4_1 || format->format == CPUMOE_Q4_K
-                                 ? 7.5F
-                                 : 15.5F;
-        const uint16_t second = half_near(source, scale * (format->has_offset ? -middle : middle));
+        const uint16_t second =
+            half_near(source, scale * (format->has_offset ? -format->middle : format->middle));
         memcpy(at + 2, &second, sizeof second);
     }
 }
 
+/* Replaces whatever scales a stored row of this plane holds with ones near `scale`. */
 static void tame_row(random_source *source, const cpumoe_matrix *matrix, plane_kind kind,
                      size_t row, float scale)
 {
@@ -133,10 +135,12 @@ static void tame_row(random_source *source, const cpumoe_matrix *matrix, plane_k
         for (size_t i = 0; i < length / scale_bytes(matrix->group_scale_format); i++)
             reference_store(bytes, matrix->group_scale_format, i, near(source, scale));
     } else if (kind == SCALES) {
+        const bool exponents = plane_layout_of(matrix->format).scales == SCALES_E8M0;
+
         for (size_t i = 0; i < length; i++)
-            bytes[i] = (format->step == 32 ? exponent_near : e4m3_near)(source, scale);
-    } else if (matrix->format == CPUMOE_F8_E4M3) {
-        /* It has no scale to keep its weights small, so they all get a low exponent. */
+            bytes[i] = (exponents ? exponent_near : e4m3_near)(source, scale);
+    } else if (is_fp8_format(matrix->format) && !is_planar(matrix->format)) {
+        /* F8_E4M3 has no scale to keep its weights small, so they all get a low exponent. */
         for (size_t i = 0; i < length; i++)
             bytes[i] &= 0x97;
     } else if (!is_planar(matrix->format)) {
@@ -196,7 +200,8 @@ void random_weights(random_source *source, const cpumoe_matrix *matrix, size_t e
 
     for (plane_kind kind = CODES; kind < PLANE_KINDS; kind++) {
         const extent held = plane_extent(matrix, kind);
-        /* Past about a megabyte the rows repeat, with a period that no matrix shares. */
+        /* To save time, the rows repeat after about a megabyte. The period is odd, so that it
+         * doesn't line up with a matrix's rows. */
         const size_t period = ((size_t)1 << 20) / size_max(held.row_bytes, 1) | 17;
 
         for (size_t row = 0; row < experts * held.rows; row++) {

@@ -10,7 +10,7 @@ typedef struct {
 uint64_t random_bits(random_source *source);
 size_t random_below(random_source *source, size_t limit);
 
-/* Bell-shaped, with this standard deviation. */
+/* Fills `values` from a bell-shaped distribution with this standard deviation. */
 void random_floats(random_source *source, float *values, size_t count, float deviation);
 
 /* A descriptor for experts that follow one another, with its strides filled in and no data. */
@@ -19,10 +19,11 @@ cpumoe_matrix dense_matrix(cpumoe_format format, size_t rows, size_t columns);
 /* Fills in the strides again, after a change to the layout. */
 void make_dense(cpumoe_matrix *matrix);
 
-/* Random codes and subscales, with float scales that keep a product about as large as its input. */
+/* Fills a dense matrix with random codes and subscales. The float scales are chosen so that a
+ * product is about as large as its input. */
 void random_weights(random_source *source, const cpumoe_matrix *matrix, size_t experts);
 
-/* Makes the float scales among a matrix's arbitrary bytes finite and near `scale`. */
+/* For a matrix of arbitrary bytes: makes its float scales finite, and near `scale`. */
 void tame_scales(random_source *source, const cpumoe_matrix *matrix, float scale);
 
 /* A random permutation of `count` columns for each expert. */
@@ -41,10 +42,11 @@ typedef struct {
 cpumoe_matrix *add_matrix(synthetic_layer *to, random_source *source, cpumoe_format format,
                           size_t rows, size_t columns, size_t experts, bool affine);
 
-/* The same from a descriptor with no data. */
+/* The same, but in the shape and layout of a descriptor that has no data yet. */
 cpumoe_matrix *add_matrix_like(synthetic_layer *to, random_source *source, cpumoe_matrix layout,
                                size_t experts, bool affine);
 
+/* These return memory that is freed with the layer: zeroed, or with random floats. */
 void *add_memory(synthetic_layer *to, size_t count, size_t each);
 float *add_floats(synthetic_layer *to, random_source *source, size_t count, float deviation);
 
