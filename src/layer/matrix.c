@@ -1,3 +1,4 @@
+/* Checks a matrix's descriptor, fills in its defaults, and chooses its kernel. */
 #include "layer/matrix.h"
 
 #include "base/error.h"
@@ -29,8 +30,10 @@ static cpumoe_status check_shape(matrix *bound, const char *name, cpumoe_error *
     return CPUMOE_OK;
 }
 
-static cpumoe_status check_group_side(size_t *side, size_t least, size_t whole, const char *name,
-                                      const char *field, cpumoe_error *error)
+/* Checks a scale group's height or width, which is 128 by default. It must be a power of two from
+ * `least` on, or cover the matrix's `whole` side, to which it is then cut down. */
+static cpumoe_status check_scale_group(size_t *side, size_t least, size_t whole, const char *name,
+                                       const char *field, cpumoe_error *error)
 {
     *side = *side ? *side : 128;
     if (*side < whole && (*side < least || *side & (*side - 1)))
@@ -45,15 +48,15 @@ static cpumoe_status check_transposed(const matrix *bound, const char *name, cpu
 {
     const cpumoe_matrix *is = &bound->is;
     const size_t fewest = fewest_transposed_rows(is->format);
-    const bool packed = is_always_transposed(is->format);
+    const bool quantized = is_always_transposed(is->format);
 
-    if (!packed && !is_float_format(is->format))
+    if (!quantized && !is_float_format(is->format))
         return FAIL(error, CPUMOE_UNSUPPORTED, "%s: %s can't be transposed", name,
                     bound->format->name);
-    if (is->rows < fewest || (packed && is->rows % 8))
+    if (is->rows < fewest || (quantized && is->rows % 8))
         return FAIL(error, CPUMOE_UNSUPPORTED,
                     "%s: %zu rows; a transposed matrix of %s needs %zu or more%s", name, is->rows,
-                    bound->format->name, fewest, packed ? ", and a multiple of 8" : "");
+                    bound->format->name, fewest, quantized ? ", and a multiple of 8" : "");
     return CPUMOE_OK;
 }
 
@@ -72,7 +75,7 @@ static cpumoe_status check_layout(matrix *bound, const char *name, cpumoe_error 
     if (is->transposed)
         TRY(check_transposed(bound, name, error));
     if (layout.spans_rows)
-        TRY(check_group_side(&is->group_rows, 1, is->rows, name, "group_rows", error));
+        TRY(check_scale_group(&is->group_rows, 1, is->rows, name, "group_rows", error));
     else
         is->group_rows = 1;
     if (!has_float_scales(is->format)) {
@@ -85,9 +88,10 @@ static cpumoe_status check_layout(matrix *bound, const char *name, cpumoe_error 
         !(layout.may_be_e8m0 && is->group_scale_format == CPUMOE_E8M0))
         return FAIL(error, CPUMOE_BAD_ARGUMENT,
                     "%s: the groups' scales must be F32, F16 or BF16, or for FP8 E8M0", name);
-    return check_group_side(&is->group_columns, GROUP, is->columns, name, "group_columns", error);
+    return check_scale_group(&is->group_columns, GROUP, is->columns, name, "group_columns", error);
 }
 
+/* Checks a plane's pointers and strides. A stride of 0 stands for rows or experts with no gaps. */
 static cpumoe_status check_plane(matrix *bound, plane_kind kind, const char *name, size_t experts,
                                  cpumoe_error *error)
 {
@@ -121,6 +125,18 @@ static cpumoe_status check_plane(matrix *bound, plane_kind kind, const char *nam
     return CPUMOE_OK;
 }
 
+static const product_kernel *choose_kernel(const kernel_table *kernels, const cpumoe_matrix *is,
+                                           format_index index, bool exact)
+{
+    if (exact && is_fp8_format(is->format))
+        return &kernels->exact_fp8;
+    if (exact && is_float_format(is->format))
+        return &kernels->exact[index];
+    if (is->transposed && is_float_format(is->format))
+        return &kernels->transposed[index];
+    return &kernels->products[index];
+}
+
 cpumoe_status cm_bind_matrix(matrix *bound, const cpumoe_context *context,
                              const cpumoe_matrix *given, const char *name, size_t experts,
                              bool exact, cpumoe_error *error)
@@ -133,17 +149,13 @@ cpumoe_status cm_bind_matrix(matrix *bound, const cpumoe_context *context,
     for (plane_kind kind = CODES; kind < PLANE_KINDS; kind++)
         TRY(check_plane(bound, kind, name, experts, error));
 
-    const kernel_table *kernels = &context->kernels;
-    const size_t index = cm_format_index(bound->is.format);
     if (exact && bound->is.transposed && is_float_format(bound->is.format))
         return FAIL(error, CPUMOE_UNSUPPORTED, "%s can't be transposed floats", name);
-    bound->kernel = exact && is_fp8_format(bound->is.format) ? &kernels->exact_fp8
-                    : !is_float_format(bound->is.format)     ? &kernels->products[index]
-                    : exact                                  ? &kernels->exact[index]
-                    : bound->is.transposed                   ? &kernels->transposed[index]
-                                                             : &kernels->products[index];
-    bound->few_tokens = &kernels->few_tokens[index];
-    /* A router runs before there is a ring to hold packs. */
+
+    const format_index index = cm_format_index(bound->is.format);
+    bound->kernel = choose_kernel(&context->kernels, &bound->is, index, exact);
+    bound->few_tokens = &context->kernels.few_tokens[index];
+    /* A router can't use a kernel that takes packs: it runs before there is memory for them. */
     if (exact && bound->kernel->layout.packed)
         bound->kernel = bound->few_tokens;
     return CPUMOE_OK;

@@ -1,4 +1,5 @@
-/* Hands a slab to its kernel, and sees to edges, scales and biases. */
+/* Multiplies a slab by tokens. A kernel does whole tiles of rows. This file finds their addresses,
+ * sees to the rows that are left over, and applies the scale and the bias. */
 #include "layer/matrix.h"
 
 #include <string.h>
@@ -33,6 +34,7 @@ static const uint8_t *slab_address(slab rows, plane_kind kind)
                                         : rows.first * rows.of->layout.zero_bits / 32);
 }
 
+/* The exponent of the smallest power of two that is at least `side`. */
 static uint8_t shift_for(size_t side)
 {
     uint8_t shift = 0;
@@ -42,7 +44,7 @@ static uint8_t shift_for(size_t side)
     return shift;
 }
 
-/* F8_E4M3 is FP8 with one group, whose scale is 1. */
+/* F8_E4M3 has no scales. It runs on FP8's kernel, as one scale group whose scale is 1. */
 static const float one = 1;
 static const group_planes unscaled = {
     .scales = (const uint8_t *)&one, .scale_format = CPUMOE_F32, .column_shift = 24};
@@ -69,45 +71,54 @@ static group_planes planes_of(slab rows, bool repeat, slab next)
                           .zeros_before = rows.first % (bits == 4 ? 8 : 4)};
 }
 
-/* `job` comes with all but where its rows are. With `repeat`, the first row is in every lane. */
-static void run_kernel(const product_kernel *kernel, slab rows, bool repeat, slab next, product job)
+/* Adds the slab's addresses to `args`, and calls the kernel. With `repeat`, every lane of the tile
+ * reads the slab's first row. */
+static void run_kernel(const product_kernel *kernel, slab rows, bool repeat, slab next,
+                       product args)
 {
     const cpumoe_matrix *is = &rows.of->is;
     group_planes planes;
 
-    job.weights = slab_address(rows, CODES);
-    job.row_stride = repeat ? 0 : is->row_stride;
-    job.rows = rows.count;
-    job.next = slab_address(next, CODES);
-    job.next_bytes = next.count * next.of->is.row_stride;
-    job.planes = &unscaled;
+    args.weights = slab_address(rows, CODES);
+    args.row_stride = repeat ? 0 : is->row_stride;
+    args.rows = rows.count;
+    args.next = slab_address(next, CODES);
+    args.next_bytes = next.count * next.of->is.row_stride;
+    args.planes = &unscaled;
     if (rows.of->layout.scales != SCALES_NONE) {
         planes = planes_of(rows, repeat, next);
-        job.planes = &planes;
-        job.adjacent = false;
+        args.planes = &planes;
+        args.adjacent = false;
     }
-    kernel->run(&job);
+    kernel->run(&args);
 }
 
-/* Rows that don't fill a tile. The tile moves back over rows that aren't wanted, as far as it can.
- * In a matrix too small for a tile, it holds one row in every lane. */
-static void multiply_last_rows(const product_kernel *kernel, slab rows, slab next, product job)
+/* Multiplies rows that are too few to fill a tile. A whole tile that contains them is computed into
+ * a buffer, and only their results are kept. If possible, it ends at their last row:
+ *
+ *     rows of the matrix   ... 9 10 11 12 13 14 15 16 17 18
+ *     wanted                                       16 17 18
+ *     a tile of 8                   11 12 13 14 15 16 17 18
+ *
+ * If the whole matrix is smaller than a tile, each row is computed alone, repeated in every
+ * lane. */
+static void multiply_last_rows(const product_kernel *kernel, slab rows, slab next, product args)
 {
-    float *const results = job.output;
-    const size_t stride = job.output_stride, lanes = kernel->tile_rows;
+    float *const results = args.output;
+    const size_t stride = args.output_stride, lanes = kernel->tile_rows;
     const bool overlap = rows.of->is.rows >= lanes;
     const size_t start = size_max(rows.first + rows.count, lanes) - lanes;
     const size_t taken = overlap ? rows.count : 1, skipped = overlap ? rows.first - start : 0;
 
-    /* Up to 24 KiB for AWQ, and 8 for the kernels whose own stack is large. */
-    float *const tile = __builtin_alloca(size_max(job.tokens * lanes, 1) * sizeof(float));
+    /* This takes up to 24 KiB for AWQ, but only 8 KiB beside the kernels that use much stack. */
+    float *const tile = __builtin_alloca(size_max(args.tokens * lanes, 1) * sizeof(float));
 
-    job.output = tile;
-    job.output_stride = lanes;
+    args.output = tile;
+    args.output_stride = lanes;
     for (size_t done = 0; done < rows.count; done += taken) {
         run_kernel(kernel, (slab){rows.of, rows.expert, overlap ? start : rows.first + done, lanes},
-                   !overlap, next, job);
-        for (size_t t = 0; t < job.tokens; t++)
+                   !overlap, next, args);
+        for (size_t t = 0; t < args.tokens; t++)
             memcpy(results + t * stride + done, tile + t * lanes + skipped, taken * sizeof(float));
     }
 }
@@ -140,22 +151,22 @@ void cm_multiply(const cpumoe_context *context, slab rows, const token_chunk *to
         tokens->packed ? weights->kernel : kernel_for(weights, tokens->count);
     const size_t padding = padded_rows(rows.count) - rows.count;
     const size_t whole = rows.count & -(size_t)kernel->tile_rows;
-    product job = {.columns = weights->is.columns,
-                   .inputs = tokens->inputs,
-                   .tokens = tokens->count,
-                   .output = results,
-                   .output_stride = stride,
-                   .adjacent = context->prefers_adjacent_rows};
+    product args = {.columns = weights->is.columns,
+                    .inputs = tokens->inputs,
+                    .tokens = tokens->count,
+                    .output = results,
+                    .output_stride = stride,
+                    .adjacent = context->prefers_adjacent_rows};
 
-    for (size_t t = 0; padding && t < job.tokens; t++)
+    for (size_t t = 0; padding && t < args.tokens; t++)
         memset(results + t * stride + rows.count, 0, padding * sizeof(float));
     if (whole)
-        run_kernel(kernel, (slab){weights, rows.expert, rows.first, whole}, false, next, job);
+        run_kernel(kernel, (slab){weights, rows.expert, rows.first, whole}, false, next, args);
     if (whole < rows.count) {
-        job.output += whole;
+        args.output += whole;
         multiply_last_rows(kernel,
                            (slab){weights, rows.expert, rows.first + whole, rows.count - whole},
-                           next, job);
+                           next, args);
     }
     if (weights->is.scale || weights->is.bias || tokens->factors)
         scale_and_bias(&context->kernels.rows, rows, tokens, results, stride);
