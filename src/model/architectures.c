@@ -1,3 +1,4 @@
+/* Looks an architecture up by name, and decides whether a model can be opened. */
 #include "model/architectures.h"
 
 #include "base/error.h"
@@ -10,7 +11,8 @@ const architecture *cm_find_architecture(const architecture *table, text name)
     return table->names ? table : NULL;
 }
 
-/* Looks for any sign, so that experts under unfamiliar names aren't taken for a dense model. */
+/* Whether any tensor looks like a part of an MoE layer. This is generous, so that a model whose
+ * experts have unfamiliar names is refused, and not taken for a dense one. */
 static bool has_experts(const cpumoe_model *model)
 {
     static const char *const signs[] = {"experts",     "moe.",         ".router.",
@@ -22,7 +24,7 @@ static bool has_experts(const cpumoe_model *model)
         if (cm_is_expert_name(name))
             return true;
         for (size_t sign = 0; sign < COUNT_OF(signs); sign++)
-            if (name_has(name, signs[sign]))
+            if (text_has(name, signs[sign]))
                 return true;
     }
     return false;

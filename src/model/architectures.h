@@ -1,5 +1,6 @@
-/* What each architecture's layer computes. A file's keys don't say all of that: llama.cpp and
- * transformers decide it by name. docs/models.md is printed from these tables. */
+/* What each architecture's layer computes. A file's keys say only part of that: llama.cpp and
+ * transformers decide the rest by the architecture's name, and so do these tables. The tables in
+ * docs/models.md are printed from them. */
 #pragma once
 
 #include "model/names.h"
@@ -7,16 +8,16 @@
 /* One of a layer's norms, and where a file keeps it. */
 typedef struct {
     size_t field;       /* its offset in cpumoe_layer */
-    const char *tensor; /* of its weights, within the layer or its block. NULL if it has none */
+    const char *tensor; /* its weights, as a word list of possible names; NULL for none */
     bool optional;      /* a file without the tensor has no such norm */
-    bool post_epsilon;  /* it takes the recipe's post_epsilon */
+    bool post_epsilon;  /* its epsilon is the recipe's post_epsilon */
     bool weight_first, per_expert;
     bool plus_one;       /* the file holds the weights less 1 */
-    bool over_root_size; /* the weights are to be divided by the root of their count */
+    bool over_root_size; /* the weights are divided by the square root of their count */
 } norm_place;
 
 typedef struct {
-    /* GGUF's general.architecture, or config.json's model_type, with spaces between them. */
+    /* A word list of names: GGUF's general.architecture, or config.json's model_type. */
     const char *names;
 
     /* Why cpumoe can't compute its layer, or NULL. */
@@ -25,11 +26,11 @@ typedef struct {
     /* The arithmetic before any key is read. The default is softmax scores and SwiGLU. */
     cpumoe_layer layer;
 
-    /* The keys that its own code reads, beyond those that all read: "name" or "name=default", with
-     * spaces between them. keys.c has their meanings. */
+    /* A word list of the keys that its own code reads, besides those that every architecture reads.
+     * Each is "name" or "name=default". keys.c has their meanings. */
     const char *keys;
 
-    const norm_place *norms; /* up to one whose field is 0 */
+    const norm_place *norms; /* NULL, or a list that ends with a `field` of 0 */
 
     /* If it isn't 0, it multiplies the output of a layer that has a shared expert. */
     float mix;
@@ -44,25 +45,27 @@ typedef struct {
 
     /* The router */
     bool outside_router;       /* it needs more than the layer's input: the caller brings routes */
-    bool bias_means_sigmoid;   /* where no key names the scoring */
-    bool softmax_renormalizes; /* whatever the keys say */
+    bool bias_means_sigmoid;   /* a selection bias implies sigmoid, if no key says otherwise */
+    bool softmax_renormalizes; /* softmax scores are renormalised, whatever the keys say */
     bool top_1_keeps_score;    /* a single choice is not renormalised */
-    bool bias_is_for_choice;   /* its ".bias" is the selection bias */
+    bool bias_is_for_choice;   /* the router's ".bias" is the selection bias */
 
-    /* How a checkpoint stacks its experts, where their shapes can't tell. */
+    /* How a checkpoint stores stacked experts, for when their shapes don't show it: as
+     * [columns][rows], and with the rows of gate and up taking turns. */
     bool transposed, interleaved;
 } architecture;
 
-/* Each ends with a row that has no names. */
+/* Each table ends with a row that has no names. */
 extern const architecture cm_gguf_architectures[], cm_checkpoint_architectures[];
 
 /* NULL if the table has no such name. */
 const architecture *cm_find_architecture(const architecture *table, text name);
 
-/* If the model has experts, this fails for a `kind` that is refused, and for NULL, which stands for
- * an unknown one. A dense model of any name opens, for the sake of its matrices. */
+/* Sets the model's architecture. If the model has experts, it fails for an architecture that is
+ * refused or unknown (`kind` is NULL). A dense model of any name is accepted, so that its matrices
+ * can be used. */
 cpumoe_status cm_accept_architecture(cpumoe_model *model, const architecture *kind, text name,
                                      cpumoe_error *error);
 
-/* The error for a layer in which a reader found no experts. */
+/* Returns the error for a layer in which no experts were found. */
 cpumoe_status cm_report_no_experts(const cpumoe_model *model, size_t index, cpumoe_error *error);

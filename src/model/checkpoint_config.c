@@ -1,9 +1,12 @@
+/* Finds a key's value in config.json. It may stand in a nested object, in a list with a value for
+ * each layer, or in per_layer_config. */
 #include "model/checkpoint_config.h"
 
 #include "base/error.h"
 #include "model/names.h"
 
-/* Notes the known keys of one object. A null stays, as it turns some keys off. */
+/* Copies the values of the known keys in one object. A null is copied too, as it turns some keys
+ * off. */
 static void collect_values(json object, json values[MOST_KNOWN_KEYS])
 {
     for (json key, value; cm_json_next(&object, &key, &value);)
@@ -91,7 +94,7 @@ cpumoe_status cm_config_count(const checkpoint_config *config, const char *name,
 
 typedef struct {
     json values[MOST_KNOWN_KEYS];
-    size_t element; /* which counts, in a list */
+    size_t element; /* the one to take, where a value is a list */
 } layer_values;
 
 static cpumoe_status find_key(void *source, size_t key, key_value *value, cpumoe_error *error)
@@ -124,7 +127,8 @@ cpumoe_status cm_config_recipe(const checkpoint_config *config, const architectu
                                size_t index, const logger *log, layer_recipe *recipe,
                                cpumoe_error *error)
 {
-    /* A list has a value for each layer, or else one for text and one for images. */
+    /* A list has a value for each layer. But in a model that also has experts for images, it has
+     * one for text and then one for images. */
     layer_values from = {.element = kind->text_experts ? 0 : index};
     const cpumoe_layer *layer = &recipe->layer;
 

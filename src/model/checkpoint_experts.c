@@ -1,3 +1,5 @@
+/* Finds the modules of a layer's routed and shared experts, by trying each known way to name
+ * them. */
 #include "model/checkpoint_experts.h"
 
 #include "base/error.h"
@@ -24,7 +26,7 @@ static bool has_child(const checkpoint_layer *from, text parent, const char *chi
     return cm_has_module(from->files->model, spell(name, parent, child));
 }
 
-/* The tensor of a child that isn't packed, or NULL. */
+/* The tensor of a module's weights, or NULL if they have a packed format's name. */
 static const tensor *weights_of(const checkpoint_layer *from, text parent, const char *child)
 {
     module_name name;
@@ -53,11 +55,12 @@ cpumoe_status cm_load_child(const checkpoint_layer *from, text parent, const cha
 
 enum { GATE, UP, DOWN, ROLES };
 
-/* The modules of one way to store experts. Without a gate, the up's module holds both. */
+/* One way to name and store an expert's modules. If there is no name for the gate, the up's module
+ * holds both gate and up. */
 typedef struct {
     const char *modules[ROLES];
     bool interleaved, transposed;
-    bool only_shared; /* its names say so */
+    bool only_shared; /* these names are used only for shared experts */
 } layout;
 
 static const layout layouts[] = {
@@ -77,8 +80,8 @@ static const layout layouts[] = {
      .only_shared = true},
 };
 
-/* The layout that has the most of its modules under `parent`, so that a missing one gets named.
- * NULL if none has any. */
+/* Finds the layout that has the most of its modules under `parent`, or NULL if none has any. A
+ * partial match is accepted, so that the error can name the module that is missing. */
 static const layout *find_layout(const checkpoint_layer *from, text parent, bool only_shared)
 {
     const layout *best = NULL;
@@ -102,7 +105,9 @@ typedef struct {
     bool interleaved;
 } expert_matrices;
 
-/* With `numbered`, each expert's modules are under PARENT.N. */
+/* Loads a gate, an up and a down. With `numbered`, each expert has its own modules, under PARENT.N.
+ * There is no gate to load if the experts have none, or if its rows are interleaved with the
+ * up's. */
 static cpumoe_status load_layout(const checkpoint_layer *from, text parent, const layout *spelled,
                                  module_place place, bool numbered, expert_matrices *loaded,
                                  cpumoe_error *error)
@@ -126,15 +131,11 @@ static cpumoe_status load_layout(const checkpoint_layer *from, text parent, cons
     return CPUMOE_OK;
 }
 
-static text text_of(const char *string)
-{
-    return (text){string, strlen(string)};
-}
-
 /* ---- Routed experts ---- */
 
-/* A merged gate and up has twice the down's columns as its rows, which tells how both lie. Only
- * where packing hides that does the architecture decide. */
+/* Whether stacked experts are stored as [columns][rows]. A merged gate and up has twice as many
+ * rows as the down has columns, so the shapes usually show it. Where packed codes hide that, the
+ * layout or the architecture decides. */
 static bool is_transposed(const checkpoint_layer *from, text parent, const layout *spelled)
 {
     const tensor *up = weights_of(from, parent, spelled->modules[UP]);
@@ -149,7 +150,8 @@ static bool is_transposed(const checkpoint_layer *from, text parent, const layou
     return spelled->transposed || from->kind->transposed;
 }
 
-/* DBRX has the rows of all its experts in one matrix, and the down's are transposed. */
+/* DBRX joins the rows of all its experts into one tall matrix, which is cut up here. Each expert's
+ * down is transposed. */
 static cpumoe_status load_concatenated(const checkpoint_layer *from, module_place place,
                                        expert_matrices *loaded, cpumoe_error *error)
 {
@@ -160,7 +162,7 @@ static cpumoe_status load_concatenated(const checkpoint_layer *from, module_plac
     for (size_t role = 0; role < ROLES; role++) {
         module_place whole = single;
 
-        whole.name = spell(name, from->names.block, modules[role]);
+        whole.name = spell(name, from->names.moe, modules[role]);
         TRY(cm_load_module(from->files, whole, &loaded->of[role], error));
 
         cpumoe_matrix *cut = (cpumoe_matrix *)loaded->of[role];
@@ -181,19 +183,19 @@ static cpumoe_status load_concatenated(const checkpoint_layer *from, module_plac
 static cpumoe_status load_any_routed(const checkpoint_layer *from, module_place place,
                                      expert_matrices *loaded, cpumoe_error *error)
 {
-    const text block = from->names.block;
+    const text moe = from->names.moe;
     module_name experts, first;
     const layout *spelled;
 
-    if (has_child(from, block, "experts.mlp.w2"))
+    if (has_child(from, moe, "experts.mlp.w2"))
         return load_concatenated(from, place, loaded, error);
 
     const text stacks[] = {
-        text_of(spell(experts, block,
-                      from->kind->text_experts && has_child(from, block, "text_moe.gate")
+        text_of(spell(experts, moe,
+                      from->kind->text_experts && has_child(from, moe, "text_moe.gate")
                           ? "text_moe.experts"
                           : "experts")),
-        block};
+        moe};
     snprintf(first, sizeof first, "%.*s.%zu", LONGEST_NAME / 2, experts, place.first);
     if ((spelled = find_layout(from, text_of(first), false)))
         return load_layout(from, stacks[0], spelled, place, true, loaded, error);
@@ -237,13 +239,14 @@ static bool is_empty(const checkpoint_layer *from, const char *parent, const cha
     return codes && !cm_value_count(codes);
 }
 
-/* NULL if the layer has none, or one of no width. */
+/* Finds the shared expert's layout, and writes its module's name to `parent`. Returns NULL if the
+ * layer has no shared expert, or one whose width is 0. */
 static const layout *find_shared(const checkpoint_layer *from, module_name parent)
 {
     const char *modules = from->kind->dense_is_shared
                               ? "mlp"
                               : "shared_expert shared_experts shared_mlp share_expert";
-    const text outers[] = {from->names.block, from->names.layer};
+    const text outers[] = {from->names.moe, from->names.layer};
     const layout *spelled = NULL;
     text module;
 
@@ -278,10 +281,10 @@ cpumoe_status cm_load_shared(const checkpoint_layer *from, cpumoe_layer *layer, 
     layer->shared_gate = loaded.of[GATE];
     layer->shared_up = loaded.of[UP];
     layer->shared_down = loaded.of[DOWN];
-    return cm_load_child(from, from->names.block, "shared_expert_gate", &layer->shared_router,
-                         error);
+    return cm_load_child(from, from->names.moe, "shared_expert_gate", &layer->shared_router, error);
 }
 
+/* Gives `routed` a table of pointers: to its own experts, and then to those of `shared`. */
 static cpumoe_status append_matrices(cpumoe_model *model, cpumoe_matrix *routed, size_t experts,
                                      const cpumoe_matrix *shared, size_t count, cpumoe_error *error)
 {
@@ -314,7 +317,7 @@ cpumoe_status cm_append_shared(const checkpoint_layer *from, size_t count, cpumo
     if (!spelled || !count || count > MOST_EXPERTS - layer->experts)
         return FAIL(error, CPUMOE_BAD_FILE,
                     "%.*s: its shared experts are missing, or n_shared_experts is wrong",
-                    TEXT_ARGUMENTS(from->names.block));
+                    TEXT_ARGUMENTS(from->names.moe));
     if (layer->held_experts < layer->experts)
         return FAIL(error, CPUMOE_UNSUPPORTED,
                     "this architecture weighs its shared experts with the routed ones, so all "

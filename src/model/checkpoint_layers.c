@@ -1,20 +1,13 @@
-/* From a checkpoint's configuration and modules to layer descriptors. */
+/* Makes each layer of a checkpoint from its configuration, its experts and its router. */
 #include "model/checkpoint.h"
 
 #include "base/error.h"
 #include "base/sizes.h"
 #include "model/checkpoint_config.h"
 #include "model/checkpoint_experts.h"
+#include "model/checkpoint_survey.h"
 
 #include <math.h>
-#include <string.h>
-
-/* What the tensors' names tell of one layer. Without experts, its names are absent. */
-typedef struct {
-    layer_names names;
-    text rival;    /* another block that has the layer's number */
-    text stranger; /* a tensor in the block that is no part of any layer that we know */
-} layer_survey;
 
 typedef struct {
     checkpoint files;
@@ -25,7 +18,8 @@ typedef struct {
 
 /* ---- The router ---- */
 
-/* A router can't be transposed, and is small, so one that is stored so gets a copy. */
+/* Copies a router that is stored as [columns][rows] into rows. The routers' kernels can't read
+ * transposed floats, and a router is small. */
 static cpumoe_status transpose_router(cpumoe_model *model, const tensor *stored,
                                       cpumoe_layer *layer, cpumoe_error *error)
 {
@@ -50,7 +44,8 @@ static cpumoe_status transpose_router(cpumoe_model *model, const tensor *stored,
     return CPUMOE_OK;
 }
 
-/* The last `always` experts get a bias that no score can beat. */
+/* Loads the bias that is added to scores when experts are chosen. The last `always` experts get an
+ * infinite one, so that every token chooses them. */
 static cpumoe_status load_selection_bias(const checkpoint_layer *from, size_t always,
                                          cpumoe_layer *layer, cpumoe_error *error)
 {
@@ -93,9 +88,9 @@ static cpumoe_status load_router(const checkpoint_layer *from, layer_recipe *rec
 
     if (from->kind->outside_router || cm_find_in_layer(model, from->names, "gate.tid2eid"))
         return CPUMOE_OK;
-    /* A name that ends in "weight" loads that tensor without the module's bias. */
+    /* A name here that ends in "weight" loads that tensor alone, without its module's bias. */
     TRY(transposed ? transpose_router(model, transposed, layer, error)
-                   : cm_load_child(from, from->names.block,
+                   : cm_load_child(from, from->names.moe,
                                    from->kind->bias_is_for_choice
                                        ? "gate.weight"
                                        : "gate router router.layer router.gate router.proj gate.wg "
@@ -103,7 +98,7 @@ static cpumoe_status load_router(const checkpoint_layer *from, layer_recipe *rec
                                    &layer->router, error));
     if (!layer->router)
         return FAIL(error, CPUMOE_BAD_FILE, "%.*s: the weights of the router are missing",
-                    TEXT_ARGUMENTS(from->names.block));
+                    TEXT_ARGUMENTS(from->names.moe));
     if (recipe->has_selection_bias)
         TRY(load_selection_bias(from, recipe->shared_experts, layer, error));
 
@@ -124,13 +119,14 @@ static cpumoe_status load_router(const checkpoint_layer *from, layer_recipe *rec
 
 /* ---- One layer ---- */
 
-/* JetMoE adds a bias to the sum. As its weights add up to 1, each expert can add it instead. */
-static cpumoe_status load_block_bias(const checkpoint_layer *from, cpumoe_layer *layer,
-                                     cpumoe_error *error)
+/* JetMoE adds a bias to the layer's output. Its routes' weights add up to 1, so giving that bias to
+ * every expert's down has the same effect. */
+static cpumoe_status load_output_bias(const checkpoint_layer *from, cpumoe_layer *layer,
+                                      cpumoe_error *error)
 {
-    const text block = from->names.block;
+    const text moe = from->names.moe;
     const tensor *found =
-        cm_find_tensor(from->files->model, "%.*s.bias", (int)block.length, block.start);
+        cm_find_tensor(from->files->model, "%.*s.bias", (int)moe.length, moe.start);
     cpumoe_matrix *down = (cpumoe_matrix *)layer->down;
     float *bias;
 
@@ -157,15 +153,15 @@ static cpumoe_status load_layer(void *argument, size_t index, cpumoe_layer *load
     cpumoe_model *model = source->files.model;
     const layer_survey *survey = &source->layers[index];
     const checkpoint_layer from = {&source->files, source->kind, survey->names};
-    const text block = survey->names.block;
+    const text moe = survey->names.moe;
     layer_recipe recipe;
     cpumoe_layer *layer = &recipe.layer;
 
-    if (!block.start)
+    if (!moe.start)
         return cm_report_no_experts(model, index, error);
     if (survey->rival.start)
         return FAIL(error, CPUMOE_UNSUPPORTED, "both %.*s and %.*s could be layer %zu",
-                    TEXT_ARGUMENTS(block), TEXT_ARGUMENTS(survey->rival), index);
+                    TEXT_ARGUMENTS(moe), TEXT_ARGUMENTS(survey->rival), index);
     if (survey->stranger.start)
         return FAIL(error, CPUMOE_UNSUPPORTED,
                     "%.*s may change what its layer computes, and cpumoe doesn't know it",
@@ -177,124 +173,16 @@ static cpumoe_status load_layer(void *argument, size_t index, cpumoe_layer *load
     TRY(source->kind->shared_is_routed
             ? cm_append_shared(&from, recipe.shared_experts, layer, error)
             : cm_load_shared(&from, layer, error));
-    TRY(cm_load_child(&from, block, "fc1_latent_proj pre_expert_proj routed_expert_down_proj",
+    TRY(cm_load_child(&from, moe, "fc1_latent_proj pre_expert_proj routed_expert_down_proj",
                       &layer->to_latent, error));
-    TRY(cm_load_child(&from, block, "fc2_latent_proj post_expert_proj routed_expert_up_proj",
+    TRY(cm_load_child(&from, moe, "fc2_latent_proj post_expert_proj routed_expert_up_proj",
                       &layer->from_latent, error));
-    TRY(load_block_bias(&from, layer, error));
+    TRY(load_output_bias(&from, layer, error));
     TRY(load_router(&from, &recipe, error));
     return cm_assemble_layer(model, source->kind, from.names, &recipe, loaded, error);
 }
 
-/* ---- Finding the layers ---- */
-
-/* The start of `name` up to its layer's number, as in "model.layers.3". Absent if it has none, or
- * belongs to a part of the model that numbers its layers apart: a tower for images or sound, or a
- * head that predicts further tokens. */
-static text layer_of(text name, size_t *number)
-{
-    static const char *const other_parts[] = {"mtp", "vis", "audio", "speech", "talker", "dspark"};
-    const size_t word = size_min(cm_offset_of(name, "layers."), cm_offset_of(name, "blocks."));
-    size_t end = word + strlen("layers.");
-
-    if (name.length >= LONGEST_NAME / 2 || !cm_read_number(name, &end, number))
-        return (text){0};
-    for (size_t i = 0; i < COUNT_OF(other_parts); i++)
-        if (name_has((text){name.start, word}, other_parts[i]))
-            return (text){0};
-    return (text){name.start, end};
-}
-
-/* The module that has this tensor among its routed experts, as in "model.layers.3.mlp". */
-static text block_of(const tensor *found)
-{
-    const text name = found->name;
-    size_t end = size_min(cm_offset_of(name, ".experts."), cm_offset_of(name, ".output_linear."));
-
-    if (end == name.length && found->shape[2] > 1)
-        end = cm_offset_of(name, ".down_proj");
-    end = size_min(end, cm_offset_of(name, ".text_moe."));
-
-    const text block = {name.start, end};
-    return end == name.length || name_has(block, "share") || name_has(block, "attention") ||
-                   name_has(block, ".vision_moe")
-               ? (text){0}
-               : block;
-}
-
-static bool begins_with(text name, text start)
-{
-    return name.length >= start.length && memcmp(name.start, start.start, start.length) == 0;
-}
-
-static void note_block(layer_survey *survey, layer_names names)
-{
-    const text known = survey->names.block;
-
-    /* An encoder that shares its decoder's weights may have a copy of them. */
-    if (!known.start || (name_has(known, "encoder") && !name_has(names.block, "encoder")))
-        *survey = (layer_survey){.names = names};
-    else if ((known.length != names.block.length || !begins_with(known, names.block)) &&
-             name_has(known, "encoder") == name_has(names.block, "encoder"))
-        survey->rival = names.block;
-}
-
-/* `child` is a module or tensor right within a block. */
-static bool is_known_child(const architecture *kind, text child)
-{
-    static const char known[] =
-        "experts input_linear output_linear gate_proj up_proj down_proj text_moe vision_moe bias "
-        "gate router gate_kernel moe_statics e_score_correction_bias expert_bias router_bias "
-        "shared_expert shared_experts shared_mlp shared_expert_gate shared_up_proj "
-        "shared_down_proj "
-        "fc1_latent_proj fc2_latent_proj pre_expert_proj post_expert_proj routed_expert_down_proj "
-        "routed_expert_up_proj tokens_per_expert";
-    text word;
-
-    for (const norm_place *place = kind->norms; place && place->field; place++)
-        for (const char *rest = place->tensor; cm_next_word(&rest, &word);)
-            if (begins_with(word, child) && word.start[child.length] == '.')
-                return true;
-    return cm_has_word(known, child);
-}
-
-static void note_stranger(const architecture *kind, layer_survey *survey, text name)
-{
-    const text block = survey->names.block;
-
-    /* Where the experts lie right within the layer, so does everything else. */
-    if (block.length == survey->names.layer.length || name.length <= block.length ||
-        !begins_with(name, block) || name.start[block.length] != '.')
-        return;
-
-    text child = {name.start + block.length + 1, name.length - block.length - 1};
-    child.length = cm_offset_of(child, ".");
-    if (!is_known_child(kind, child))
-        survey->stranger = name;
-}
-
-/* Returns one more than the highest number of a layer. */
-static size_t survey_layers(checkpoint_source *from)
-{
-    const cpumoe_model *model = from->files.model;
-    size_t count = 0, number;
-
-    for (size_t i = 0; i < model->tensor_count; i++) {
-        const layer_names names = {layer_of(model->tensors[i].name, &number),
-                                   block_of(&model->tensors[i])};
-
-        if (names.layer.start)
-            count = size_max(count, number + 1);
-        if (from->kind && names.layer.start && names.block.length >= names.layer.length &&
-            number < MOST_LAYERS)
-            note_block(&from->layers[number], names);
-    }
-    for (size_t i = 0; from->kind && i < model->tensor_count; i++)
-        if (layer_of(model->tensors[i].name, &number).start && number < MOST_LAYERS &&
-            from->layers[number].names.block.start)
-            note_stranger(from->kind, &from->layers[number], model->tensors[i].name);
-    return count;
-}
+/* ---- The model ---- */
 
 static cpumoe_status load_named_matrix(void *source, const char *name, const cpumoe_matrix **loaded,
                                        cpumoe_error *error)
@@ -308,13 +196,14 @@ static cpumoe_status load_named_matrix(void *source, const char *name, const cpu
                           error);
 }
 
-/* So that a fault in the configuration, or a warning about it, comes once for the whole model. */
+/* Reads the first MoE layer's recipe ahead of the others. A fault in the configuration then fails
+ * the whole model, and a warning is logged once, not for each layer. */
 static cpumoe_status try_first_recipe(checkpoint_source *from, size_t layers, cpumoe_error *error)
 {
     layer_recipe recipe;
 
     for (size_t i = 0; i < size_min(layers, MOST_LAYERS); i++)
-        if (from->layers[i].names.block.start)
+        if (from->layers[i].names.moe.start)
             return cm_config_recipe(&from->config, from->kind, i, &from->files.model->log, &recipe,
                                     error);
     return CPUMOE_OK;
@@ -333,8 +222,8 @@ cpumoe_status cm_load_checkpoint(cpumoe_model *model, json config, json other_se
     TRY(cm_sort_tensors(model, error));
     TRY(cm_accept_architecture(model, from->kind, name, error));
 
-    /* The count leaves out a layer at the end that predicts further tokens. */
-    size_t layers = survey_layers(from);
+    /* The key wins over the tensors, which may have one more layer, to predict further tokens. */
+    size_t layers = cm_survey_layers(model, from->kind, from->layers);
     TRY(cm_config_count(&from->config, "num_hidden_layers", &layers, error));
     TRY(try_first_recipe(from, layers, error));
 

@@ -1,15 +1,14 @@
-/* The settings of a quantization: which we read, and what they say that the tensors don't.
+/* Reads a quantization's settings. It refuses those that we can't compute, and notes what they say
+ * that the tensors don't.
  *
- * A configuration can give some modules settings of their own, and picks those by regular
- * expressions. We don't match them. We note all the settings that occur, and leave it to each
- * module's tensors to tell which it has. */
+ * A configuration can give some modules settings of their own, and picks those modules by regular
+ * expressions. We don't match the expressions. We note all the settings that occur, and each
+ * module's tensors then show which it has. */
 #include "model/checkpoint.h"
 
 #include "base/error.h"
 
-#include <string.h>
-
-/* Where there are no settings, the tensors are taken at their word. */
+/* What is assumed if there are no settings: whatever the tensors show is accepted. */
 static const quantization unstated = {
     .group_sizes[4] = WHOLE_ROWS, .symmetric = true, .asymmetric = true, .zeros_less_one = true};
 
@@ -32,97 +31,77 @@ static cpumoe_status refuse(scope in, text key, json value, cpumoe_error *error)
                 in.method, TEXT_ARGUMENTS(key), TEXT_ARGUMENTS(cm_json_spelling(value)));
 }
 
-static text text_of(const char *string)
-{
-    return (text){string, strlen(string)};
-}
-
-/* `words` have a space between them. */
-static bool is_among(text piece, const char *words)
-{
-    for (size_t length; *words; words += length + (words[length] == ' ')) {
-        length = strcspn(words, " ");
-        if (length == piece.length && memcmp(words, piece.start, length) == 0)
-            return true;
-    }
-    return false;
-}
-
-static bool contains(text piece, const char *part)
-{
-    for (size_t i = 0, length = strlen(part); i + length <= piece.length; i++)
-        if (memcmp(piece.start + i, part, length) == 0)
-            return true;
-    return false;
-}
-
-/* The key may also be absent. */
+/* Refuses a value that is not in the word list `choices`. The key may be absent. */
 static cpumoe_status expect_one_of(scope in, const char *key, const char *choices,
                                    cpumoe_error *error)
 {
     const json value = setting(in, key);
 
-    if (!value.start || is_among(cm_json_spelling(value), choices))
+    if (!value.start || cm_has_word(choices, cm_json_spelling(value)))
         return CPUMOE_OK;
     (void)refuse(in, text_of(key), value, error);
     return FAIL(error, CPUMOE_UNSUPPORTED, "%s; expected one of: %s", error->message, choices);
 }
 
-/* ---- Steps beside the product, under any method ---- */
+/* ---- Operations besides the product, which any method may have ---- */
 
 static bool is_container(json value)
 {
     return json_begins(value, '{') || json_begins(value, '[');
 }
 
-/* Writers leave a feature's key in place when it is off, with nothing in it. */
+/* Whether a value turns a feature on. Writers often keep the key of a feature that is off, with an
+ * empty or false value. */
 static bool is_switched_on(json value)
 {
     json key, member;
 
     if (!is_container(value))
         return value.start && cm_json_spelling(value).length &&
-               !is_among(cm_json_spelling(value), "null false 0 none None");
+               !cm_has_word("null false 0 none None", cm_json_spelling(value));
     while (cm_json_next(&value, &key, &member))
         if (is_switched_on(member))
             return true;
     return false;
 }
 
-/* Such as "rotation_config" or "lora_rank". A key with a dot in it names a module. */
-static bool names_an_extra_step(text key)
+/* Whether a key, such as "rotation_config" or "lora_rank", has one of these words in it. A key with
+ * a dot is the name of a module, and doesn't count. */
+static bool names_an_extra_operation(text key)
 {
-    static const char steps[] = "rotation rotations rotate rotated hadamard spinquant quarot "
-                                "transform transforms adapter lora svd svdquant";
+    static const char operations[] = "rotation rotations rotate rotated hadamard spinquant quarot "
+                                     "transform transforms adapter lora svd svdquant";
 
-    for (size_t start = 0, end = 0; !contains(key, ".") && start < key.length; start = ++end) {
+    for (size_t start = 0, end = 0; !text_has(key, ".") && start < key.length; start = ++end) {
         while (end < key.length && key.start[end] != '_')
             end++;
-        if (is_among((text){key.start + start, end - start}, steps))
+        if (cm_has_word(operations, (text){key.start + start, end - start}))
             return true;
     }
     return false;
 }
 
-/* At any depth, but for GPTQModel's "meta", which only records how the weights were found. */
-static cpumoe_status refuse_extra_steps(scope in, json value, cpumoe_error *error)
+/* Looks for such keys at any depth. It skips GPTQModel's "meta", which only records how the weights
+ * were found. */
+static cpumoe_status refuse_extra_operations(scope in, json value, cpumoe_error *error)
 {
     json key, member;
 
     for (json rest = value; is_container(value) && cm_json_next(&rest, &key, &member);) {
-        if (key.start && names_an_extra_step(cm_json_spelling(key)) && is_switched_on(member))
+        if (key.start && names_an_extra_operation(cm_json_spelling(key)) && is_switched_on(member))
             return refuse(in, cm_json_spelling(key), member, error);
         if (!cm_json_is(key, "meta"))
-            TRY(refuse_extra_steps(in, member, error));
+            TRY(refuse_extra_operations(in, member, error));
     }
     return CPUMOE_OK;
 }
 
-/* ---- Widths and groups ---- */
+/* ---- Widths and scale groups ---- */
 
-/* Groups are worked out from the tensors' shapes, which is sound only for powers of two. The key
- * has one side of a group, or a list of both. */
-static cpumoe_status check_groups(scope in, const char *key, cpumoe_error *error)
+/* A scale group's size is worked out from the tensors' shapes, which is reliable only for powers of
+ * two. So any other size is refused here. The key has one side of a scale group, or a list of
+ * both. */
+static cpumoe_status check_scale_groups(scope in, const char *key, cpumoe_error *error)
 {
     const json given = setting(in, key);
     json rest = given, unused, value = given;
@@ -135,14 +114,14 @@ static cpumoe_status check_groups(scope in, const char *key, cpumoe_error *error
     return CPUMOE_OK;
 }
 
-/* Notes that some modules are integers of the width that `bits_key` has. */
+/* Notes that some modules have integer codes, of the width under `bits_key`, or else of `bits`. */
 static cpumoe_status note_integers(scope in, const char *bits_key, size_t bits, quantization *found,
                                    cpumoe_error *error)
 {
     const json size = setting(in, "group_size");
     size_t columns = 0;
 
-    TRY(check_groups(in, "group_size", error));
+    TRY(check_scale_groups(in, "group_size", error));
     if (setting(in, bits_key).start && !cm_json_size(setting(in, bits_key), &bits))
         return FAIL(error, CPUMOE_BAD_FILE,
                     "the quantization's %s is %.*s; expected a whole number", bits_key,
@@ -152,7 +131,7 @@ static cpumoe_status note_integers(scope in, const char *bits_key, size_t bits, 
     return CPUMOE_OK;
 }
 
-/* One width that we read is enough, as the others may be for attention. */
+/* Fails unless some modules have a width that we read. The other widths may be attention's. */
 static cpumoe_status expect_a_width(scope in, const char *key, const quantization *found,
                                     cpumoe_error *error)
 {
@@ -185,11 +164,12 @@ static cpumoe_status note_gptq_scopes(scope all, quantization *found, cpumoe_err
     return expect_a_width(all, "bits", found, error);
 }
 
-/* Version 1 stores each zero less one, so a zero of 0 has no code. GPTQModel and AutoRound subtract
- * from the whole word, where it borrows from its neighbour; other writers don't. */
+/* GPTQ's version 1 stores each zero less one, so a zero of 0 wraps round. GPTQModel and AutoRound
+ * subtract from the whole word, so that such a zero borrows from its neighbour. Other writers
+ * subtract from each zero alone. */
 static bool writer_borrows(scope in)
 {
-    return contains(cm_json_member(setting(in, "meta"), "quantizer"), "gptqmodel") ||
+    return text_has(cm_json_member(setting(in, "meta"), "quantizer"), "gptqmodel") ||
            setting(in, "autoround_version").start ||
            cm_json_is(setting(in, "provider"), "auto-round");
 }
@@ -205,7 +185,8 @@ static cpumoe_status read_gptq(scope in, quantization *found, cpumoe_error *erro
     return note_gptq_scopes(in, found, error);
 }
 
-/* Stored zeros always count here: GPTQModel has written "sym": true beside real ones. */
+/* AWQ's stored zeros are always used, because GPTQModel has written "sym": true beside real
+ * ones. */
 static cpumoe_status read_awq(scope in, quantization *found, cpumoe_error *error)
 {
     TRY(expect_one_of(in, "version", "gemm GEMM", error));
@@ -213,7 +194,7 @@ static cpumoe_status read_awq(scope in, quantization *found, cpumoe_error *error
     TRY(expect_one_of(in, "checkpoint_format", "gemm GEMM", error));
     TRY(expect_one_of(in, "w_bit", "4", error));
     TRY(expect_one_of(in, "bits", "4", error));
-    TRY(check_groups(in, "q_group_size", error));
+    TRY(check_scale_groups(in, "q_group_size", error));
     if (cm_json_is(setting(in, "backend"), "llm-awq"))
         return refuse(in, text_of("backend"), setting(in, "backend"), error);
     TRY(note_gptq_scopes(in, found, error));
@@ -222,10 +203,10 @@ static cpumoe_status read_awq(scope in, quantization *found, cpumoe_error *error
     return CPUMOE_OK;
 }
 
-/* It writes in the layouts of others. Its own is GPTQ's version 2. */
+/* AutoRound can write the layouts of other methods. Its own is that of GPTQ's version 2. */
 static cpumoe_status read_auto_round(scope in, quantization *found, cpumoe_error *error)
 {
-    /* Early versions call it the backend, and put a GPU kernel's name after the layout's. */
+    /* Early versions call this key "backend", and put a GPU kernel's name after the layout's. */
     const char *key = setting(in, "packing_format").start ? "packing_format" : "backend";
     const json packing = setting(in, key);
 
@@ -238,9 +219,9 @@ static cpumoe_status read_auto_round(scope in, quantization *found, cpumoe_error
     TRY(expect_one_of(in, "data_type",
                       "int int_sym int_asym fp fp8 mx_fp mx_fp4 mx_fp8 mx_fp_rceil nv_fp nv_fp4",
                       error));
-    found->awq = contains(packing, "awq");
+    found->awq = text_has(packing, "awq");
     found->zeros_less_one = found->zeros_borrow =
-        contains(packing, "gptq") && !contains(packing, "gptqmodel");
+        text_has(packing, "gptq") && !text_has(packing, "gptqmodel");
     return note_gptq_scopes(in, found, error);
 }
 
@@ -265,13 +246,13 @@ static cpumoe_status note_scheme(scope weights, quantization *found, cpumoe_erro
 
     found->symmetric |= !asymmetric;
     found->asymmetric |= asymmetric;
-    TRY(check_groups(weights, "block_structure", error));
+    TRY(check_scale_groups(weights, "block_structure", error));
     return cm_json_is(setting(weights, "type"), "float")
-               ? check_groups(weights, "group_size", error)
+               ? check_scale_groups(weights, "group_size", error)
                : note_integers(weights, "num_bits", 8, found, error);
 }
 
-/* One scheme that we read is enough, as the others may be for attention. */
+/* It is enough that we read one of its schemes, as the others may be attention's. */
 static cpumoe_status read_compressed_tensors(scope in, quantization *found, cpumoe_error *error)
 {
     json transforms = cm_json_member(setting(in, "transform_config"), "config_groups");
@@ -306,16 +287,17 @@ static cpumoe_status read_compressed_tensors(scope in, quantization *found, cpum
 
 static cpumoe_status read_modelopt(scope in, quantization *found, cpumoe_error *error)
 {
-    /* A mix may have these for attention. A module of theirs is refused by its tensors. */
+    /* MIXED_PRECISION may also use these others, for attention. If an expert uses one, its tensors
+     * show that, and it is refused then. */
     static const char in_a_mix[] =
         MODELOPT_ALGORITHMS " W4A16_AWQ W4A8_AWQ NVFP4_AWQ W4A8_NVFP4_FP8";
     json layers = setting(in, "quantized_layers"), name, own;
 
     TRY(expect_one_of(in, "quant_algo", MODELOPT_ALGORITHMS " MIXED_PRECISION", error));
-    TRY(check_groups(in, "group_size", error));
+    TRY(check_scale_groups(in, "group_size", error));
     while (cm_json_next(&layers, &name, &own)) {
         TRY(expect_one_of((scope){in.method, own, {0}}, "quant_algo", in_a_mix, error));
-        TRY(check_groups((scope){in.method, own, {0}}, "group_size", error));
+        TRY(check_scale_groups((scope){in.method, own, {0}}, "group_size", error));
     }
     found->group_sizes[8] = WHOLE_ROWS;
     found->symmetric = true;
@@ -331,7 +313,7 @@ static cpumoe_status read_fp8(scope in, quantization *found, cpumoe_error *error
         return refuse(in, text_of("weight_scale_semantics"), semantics, error);
     TRY(expect_one_of(in, "fmt", "e4m3", error));
     found->symmetric = true;
-    return check_groups(in, "weight_block_size", error);
+    return check_scale_groups(in, "weight_block_size", error);
 }
 
 static const struct {
@@ -348,7 +330,8 @@ static const struct {
                {"mxfp8", read_fp8},
                {"mxfp4", read_fp8}};
 
-/* The settings that ModelOpt and AutoGPTQ keep in files of their own name no method. */
+/* The method's name. ModelOpt and AutoGPTQ keep their settings in files of their own, which don't
+ * give it, so it is told from their keys. */
 static text method_of(json settings)
 {
     const json named = cm_json_member(settings, "quant_method");
@@ -372,7 +355,7 @@ cpumoe_status cm_read_quantization(json settings, quantization *found, cpumoe_er
 
         if (cm_text_is(method, all.method)) {
             TRY(methods[i].read(all, found, error));
-            return refuse_extra_steps(all, settings, error);
+            return refuse_extra_operations(all, settings, error);
         }
     }
     return FAIL(error, CPUMOE_UNSUPPORTED,

@@ -1,15 +1,18 @@
-/* Words of packed codes look the same at any width, and a checkpoint may mix widths. */
-#include "model/module.h"
+/* Finds how many bits a module's codes have, where they are packed into 32-bit words. The words
+ * look the same at any width, and a checkpoint may mix widths. So the width is deduced: from the
+ * module's other tensors if possible, and otherwise from the settings. */
+#include "model/module_format.h"
 
 #include "base/error.h"
 
 #include <string.h>
 
 typedef struct {
-    size_t words, groups; /* in a row */
+    size_t words, scale_groups; /* in a row */
 } row_layout;
 
-/* compressed-tensors keeps the shape of the weights, and GPTQ a group's number for each column. */
+/* The number of columns, or 0 if no tensor tells it. compressed-tensors stores the shape of the
+ * weights, and GPTQ's g_idx has an entry for each column. */
 static size_t stated_columns(const module *in, bool gptq)
 {
     const tensor *found = module_tensor(in, gptq ? "g_idx" : "weight_shape");
@@ -25,7 +28,8 @@ static size_t stated_columns(const module *in, bool gptq)
     return last;
 }
 
-/* The next two give a set of widths, with bit n for n bits. */
+/* The widths that agree with the number of columns, or failing that with the shape of the zeros. In
+ * a set of widths, bit n stands for n bits. */
 
 static unsigned widths_by_tensors(const module *in, const tensor *scales, row_layout row, bool gptq)
 {
@@ -36,26 +40,29 @@ static unsigned widths_by_tensors(const module *in, const tensor *scales, row_la
     for (size_t bits = 1; bits <= WIDEST_CODE; bits++) {
         if (divide_up(size_multiply(columns, bits), 32) == row.words)
             by_columns |= 1U << bits;
-        if (zeros && zeros->type == TYPE_I32 && zeros->shape[1] == row.groups && rows % 32 == 0 &&
-            zeros->shape[0] == rows / 32 * bits)
+        if (zeros && zeros->type == TYPE_I32 && zeros->shape[1] == row.scale_groups &&
+            rows % 32 == 0 && zeros->shape[0] == rows / 32 * bits)
             by_zeros |= 1U << bits;
     }
     return by_columns ? by_columns : by_zeros;
 }
 
-/* Whether rows of this width would have as many groups as they do, at one of the `sizes`. */
-static bool fits_groups(row_layout row, size_t bits, size_t sizes)
+/* Whether codes of this width would give the row as many scale groups as it has, with one of these
+ * `sizes` of scale group. */
+static bool fits_scale_groups(row_layout row, size_t bits, size_t sizes)
 {
     const size_t columns = size_multiply(row.words, 32) / bits;
 
     for (size_t size = 2; size <= LONGEST_SIDE; size *= 2)
-        if (sizes & size && divide_up(columns, size) == row.groups)
+        if (sizes & size && divide_up(columns, size) == row.scale_groups)
             return true;
-    return sizes & WHOLE_ROWS && row.groups == 1;
+    return sizes & WHOLE_ROWS && row.scale_groups == 1;
 }
 
-/* The widths of the configuration whose groups fit; else any that fit its groups, as the
- * configuration may be silent about a module; else all of the configuration's. */
+/* The widths that the settings allow. The first of these sets that isn't empty is returned:
+ * 1. Those that the settings state, and that fit with their own sizes of scale group.
+ * 2. 4 or 8, if it fits with any stated size. The settings may have left this module out.
+ * 3. All that the settings state. */
 static unsigned widths_by_settings(const quantization *settings, row_layout row)
 {
     unsigned stated = 0, fitting = 0, others = 0;
@@ -63,11 +70,11 @@ static unsigned widths_by_settings(const quantization *settings, row_layout row)
 
     for (size_t bits = 1; bits <= WIDEST_CODE; bits++) {
         stated |= (unsigned)(settings->group_sizes[bits] != 0) << bits;
-        fitting |= (unsigned)fits_groups(row, bits, settings->group_sizes[bits]) << bits;
+        fitting |= (unsigned)fits_scale_groups(row, bits, settings->group_sizes[bits]) << bits;
         sizes |= settings->group_sizes[bits];
     }
     for (size_t bits = 4; bits <= WIDEST_CODE; bits *= 2)
-        others |= (unsigned)fits_groups(row, bits, sizes) << bits;
+        others |= (unsigned)fits_scale_groups(row, bits, sizes) << bits;
     return fitting ? fitting : others ? others : stated;
 }
 
@@ -75,8 +82,8 @@ cpumoe_status cm_find_code_width(const module *in, const tensor *codes, const te
                                  size_t *bits, cpumoe_error *error)
 {
     const bool gptq = is_gptq(in->matrix.format);
-    const bool one_group = !gptq && cm_value_count(scales) <= in->stack * codes->shape[1];
-    const row_layout row = {codes->shape[gptq], one_group ? 1 : scales->shape[gptq]};
+    const bool one_scale_group = !gptq && cm_value_count(scales) <= in->stack * codes->shape[1];
+    const row_layout row = {codes->shape[gptq], one_scale_group ? 1 : scales->shape[gptq]};
     unsigned widths = widths_by_tensors(in, scales, row, gptq);
 
     if (!widths)

@@ -1,9 +1,14 @@
+/* Parses one GGUF file into keys and tensors, without regard to what they mean. A file is:
+ *
+ *     "GGUF", version, count of tensors, count of keys
+ *     each key:     name, type, value
+ *     each tensor:  name, shape, type, offset in the data
+ *     padding to general.alignment, then the data */
 #include "model/gguf.h"
 
 #include "base/error.h"
 #include "base/sizes.h"
 
-#include <stdio.h>
 #include <string.h>
 
 enum { U8, I8, U16, I16, U32, I32, F32, BOOL, STRING, ARRAY, U64, I64, F64, VALUE_TYPES };
@@ -11,7 +16,8 @@ static const uint8_t value_bytes[VALUE_TYPES] = {1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8
 
 enum { MOST_KEYS = 1 << 16, MOST_STRINGS = 1 << 24, DEEPEST_ARRAY = 4 };
 
-/* Reading past the end gives zeros and sets `cut`, so that one check covers several reads. */
+/* A place in the header. Reading past the file's end gives zeros and sets `cut`, so that one check
+ * can follow several reads. */
 typedef struct {
     mapping file;
     size_t offset;
@@ -169,7 +175,7 @@ cpumoe_status cm_gguf_text(gguf_keys keys, const char *name, text *value, cpumoe
 
 /* ---- Tensors ---- */
 
-/* `data` is left pointing at the tensor's offset in the header. */
+/* This leaves `data` pointing at the tensor's offset in the header, for locate_tensor to read. */
 static cpumoe_status parse_tensor(cursor *at, tensor *entry, cpumoe_error *error)
 {
     *entry = (tensor){.name = take_text(at), .shape = {1, 1, 1, 1}};
@@ -185,7 +191,8 @@ static cpumoe_status parse_tensor(cursor *at, tensor *entry, cpumoe_error *error
     return check_whole(at, error);
 }
 
-/* Types and row lengths that we can't read are for the layer that needs them to report. */
+/* The size of a tensor's data, or 0 for an unknown type. A type or a row length that we can't use
+ * is no error here: it is reported by the layer that needs the tensor. */
 static size_t tensor_bytes(const tensor *entry)
 {
     enum { FIRST_PLAIN_TYPE = 24 };
@@ -203,9 +210,10 @@ static size_t tensor_bytes(const tensor *entry)
     return 0;
 }
 
-/* Forks gave the number 43 to types of their own before ggml gave it to F8_E4M3. Tensors follow one
- * another in a file, so it is a fork's if any such tensor doesn't have room for a byte a weight,
- * or has more. The last one may only be cut short. */
+/* Forks of ggml used the type number 43 before ggml gave it to F8_E4M3, and only a tensor's size
+ * tells them apart. Tensors follow one another in a file, so the next offset gives that size. If
+ * any tensor of type 43 doesn't take a byte for each weight, all of them are marked as a fork's. A
+ * last tensor that is too short doesn't count, as the file may have been cut. */
 enum { FORKS_TYPE_43 = INT32_MAX };
 
 static void mark_forks_type(tensor *tensors, size_t count, size_t data_bytes, size_t alignment)
@@ -225,6 +233,16 @@ static void mark_forks_type(tensor *tensors, size_t count, size_t data_bytes, si
             tensors[i].type = FORKS_TYPE_43;
 }
 
+static size_t highest_gguf_type(void)
+{
+    size_t highest = 0;
+
+    for (size_t i = 0; cpumoe_format_at(i); i++)
+        if (gguf_format(cpumoe_format_at(i)->format))
+            highest = size_max(highest, cpumoe_format_at(i)->format);
+    return highest;
+}
+
 cpumoe_status cm_refuse_gguf_type(const tensor *found, cpumoe_error *error)
 {
     if (found->type == FORKS_TYPE_43)
@@ -234,7 +252,7 @@ cpumoe_status cm_refuse_gguf_type(const tensor *found, cpumoe_error *error)
                     TEXT_ARGUMENTS(found->name));
     return FAIL(error, CPUMOE_UNSUPPORTED, "%.*s: type %u is not one that cpumoe computes with%s",
                 TEXT_ARGUMENTS(found->name), found->type,
-                found->type > CPUMOE_F8_E4M3 ? " (a fork's own?)" : "");
+                found->type > highest_gguf_type() ? " (a fork's own?)" : "");
 }
 
 static cpumoe_status locate_tensor(mapping file, size_t data_start, size_t alignment, tensor *entry,
@@ -304,79 +322,5 @@ cpumoe_status cm_parse_gguf(cpumoe_model *model, mapping file, gguf_keys *keys, 
     mark_forks_type(tensors, tensor_count, file.size - size_min(data_start, file.size), alignment);
     for (size_t i = 0; i < tensor_count; i++)
         TRY(locate_tensor(file, data_start, alignment, &tensors[i], error));
-    return CPUMOE_OK;
-}
-
-/* ---- Files ---- */
-
-typedef struct {
-    gguf_keys keys;
-    size_t number, count; /* the number is from 0 */
-} gguf_part;
-
-static cpumoe_status read_part(cpumoe_model *model, const char *path, gguf_part *part,
-                               cpumoe_error *error)
-{
-    mapping file;
-
-    *part = (gguf_part){0};
-    TRY(cm_add_file(model, path, &file, error));
-    model->info.files++;
-    model->info.file_bytes += file.size;
-
-    cpumoe_status status = cm_parse_gguf(model, file, &part->keys, error);
-    if (status == CPUMOE_OK)
-        status = cm_gguf_count(part->keys, "split.no", 0, &part->number, error);
-    if (status == CPUMOE_OK)
-        status = cm_gguf_count(part->keys, "split.count", 0, &part->count, error);
-    return cm_blame(path, status, error);
-}
-
-static cpumoe_status read_other_part(cpumoe_model *model, text stem, size_t number, size_t count,
-                                     gguf_part *part, cpumoe_error *error)
-{
-    char path[LONGEST_PATH + 64];
-
-    snprintf(path, sizeof path, "%.*s-%05zu-of-%05zu.gguf", (int)stem.length, stem.start,
-             number + 1, count);
-    const cpumoe_status status = read_part(model, path, part, error);
-    if (status == CPUMOE_SYSTEM_ERROR)
-        return FAIL(error, status, "part %zu of %zu is missing: %s", number + 1, count,
-                    error->message);
-    if (status == CPUMOE_OK && (part->number != number || part->count != count))
-        return FAIL(error, CPUMOE_BAD_FILE, "%s says that it is part %zu of %zu", path,
-                    part->number + 1, part->count);
-    return status;
-}
-
-cpumoe_status cm_read_gguf_files(cpumoe_model *model, const char *path, gguf_keys *keys,
-                                 cpumoe_error *error)
-{
-    gguf_part given, other;
-    char ending[64];
-
-    TRY(read_part(model, path, &given, error));
-    *keys = given.keys;
-    if (given.count <= 1)
-        return CPUMOE_OK;
-    if (given.count > MOST_FILES || given.number >= given.count)
-        return FAIL(error, CPUMOE_BAD_FILE, "%s says that it is part %zu of %zu; the limit is %d",
-                    path, given.number + 1, given.count, MOST_FILES);
-
-    const size_t length = strlen(path);
-    const size_t ending_length = (size_t)snprintf(ending, sizeof ending, "-%05zu-of-%05zu.gguf",
-                                                  given.number + 1, given.count);
-    if (!cm_ends_with(path, ending))
-        return FAIL(error, CPUMOE_BAD_FILE,
-                    "%s is part %zu of %zu: to find the others, its name must end in %s", path,
-                    given.number + 1, given.count, ending);
-    for (size_t number = 0; number < given.count; number++) {
-        if (number == given.number)
-            continue;
-        TRY(read_other_part(model, (text){path, length - ending_length}, number, given.count,
-                            &other, error));
-        if (number == 0)
-            *keys = other.keys;
-    }
     return CPUMOE_OK;
 }

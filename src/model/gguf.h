@@ -1,8 +1,8 @@
-/* The GGUF container, versions 2 and 3: keys and tensors, without their meaning.
- * `error` must not be NULL here. */
+/* Reading GGUF files, of versions 2 and 3. These functions need an `error` that is not NULL. */
 #pragma once
 
-#include "model/store.h"
+#include "format/planes.h"
+#include "model/tensors.h"
 
 typedef struct {
     text name;
@@ -17,13 +17,14 @@ typedef struct {
     size_t count;
 } gguf_keys;
 
-/* NULL for a type that we lack. Above F8_E4M3, forks' numbers and ours have other meanings. */
+/* The format of a tensor's type, or NULL if we lack it. Our planar formats' numbers mean nothing in
+ * a GGUF file. */
 static inline const cpumoe_format_info *gguf_format(uint32_t type)
 {
-    return type <= CPUMOE_F8_E4M3 ? cpumoe_format_describe((cpumoe_format)type) : NULL;
+    return is_planar((cpumoe_format)type) ? NULL : cpumoe_format_describe((cpumoe_format)type);
 }
 
-/* The error for a tensor of such a type. */
+/* Returns the error for a tensor whose type we lack. */
 cpumoe_status cm_refuse_gguf_type(const tensor *found, cpumoe_error *error);
 
 /* Adds the tensors of one file, which must outlive the model. */
@@ -33,7 +34,8 @@ cpumoe_status cm_parse_gguf(cpumoe_model *model, mapping file, gguf_keys *keys,
 /* NULL if there is none. */
 const gguf_key *cm_gguf_key(gguf_keys keys, const char *name);
 
-/* These leave the value alone if the key is absent. Of an array, a number is element `index`. */
+/* These read a key, and leave `value` alone if it is absent. If a key has an array of numbers, with
+ * one for each layer, `index` chooses among them. */
 cpumoe_status cm_gguf_number(gguf_keys keys, const char *name, size_t index, double *value,
                              cpumoe_error *error);
 cpumoe_status cm_gguf_count(gguf_keys keys, const char *name, size_t index, size_t *value,
@@ -44,5 +46,5 @@ cpumoe_status cm_gguf_text(gguf_keys keys, const char *name, text *value, cpumoe
 cpumoe_status cm_read_gguf_files(cpumoe_model *model, const char *path, gguf_keys *keys,
                                  cpumoe_error *error);
 
-/* Describes the layers, once all tensors are added. */
+/* Makes the layers' descriptors, once all tensors are added. */
 cpumoe_status cm_load_gguf_layers(cpumoe_model *model, gguf_keys keys, cpumoe_error *error);

@@ -1,4 +1,4 @@
-/* From a GGUF file's tensors and keys to layer descriptors. */
+/* Finds each layer's keys and matrices in a GGUF file, under llama.cpp's names. */
 #include "model/gguf.h"
 
 #include "base/error.h"
@@ -24,6 +24,7 @@ typedef struct {
 
 /* ---- Keys ---- */
 
+/* The full name of one of the architecture's keys. It holds until the next call. */
 static const char *key(gguf_source *from, const char *name)
 {
     snprintf(from->key_name, sizeof from->key_name, "%s.%s", from->model->info.architecture, name);
@@ -86,11 +87,12 @@ static cpumoe_status find_weights(const gguf_source *from, const char *name, con
     return cm_expect_unrotated(&from->rotations, weights, error);
 }
 
+/* The shape that a matrix's tensor should have, and which part of it is wanted. */
 typedef struct {
     size_t columns, rows, experts;
     size_t first_expert;
-    size_t parts, part; /* 2, for the halves of a merged gate and up */
-    bool unscaled;      /* its ".scale" has another meaning */
+    size_t parts, part; /* a merged gate and up has 2 parts, and other tensors 1 */
+    bool unscaled;      /* its ".scale" tensor is something else, and is not to be applied */
 } matrix_place;
 
 static cpumoe_status load_matrix(const gguf_source *from, const char *name, matrix_place place,
@@ -131,7 +133,7 @@ static cpumoe_status load_matrix(const gguf_source *from, const char *name, matr
     return CPUMOE_OK;
 }
 
-/* A single matrix, in the shape that its tensor has. Leaves `loaded` alone if there is none. */
+/* Loads a single matrix of any shape. Leaves `loaded` alone if there is no such tensor. */
 static cpumoe_status load_single(const gguf_source *from, const char *name,
                                  const cpumoe_matrix **loaded, cpumoe_error *error)
 {
@@ -140,7 +142,7 @@ static cpumoe_status load_single(const gguf_source *from, const char *name,
     if (!weights)
         return CPUMOE_OK;
 
-    /* Gemma 4 keeps the weights of its router's norm there. */
+    /* In Gemma 4, the router's ".scale" holds the weights of a norm. */
     const tensor *scale = find(from, name, "scale");
     const bool scales_input = scale && from->kind && from->kind->norms &&
                               cm_ends_with(name, "ffn_gate_inp") && cm_value_count(scale) > 1;
@@ -159,7 +161,8 @@ static const char *spell(tensor_name name, const char *role, const char *suffix)
     return name;
 }
 
-/* `suffix` follows the role in a tensor's name, as "_exps" does. Tensors of no size don't count. */
+/* Whether the layer has a tensor like ffn_up + `suffix`, where the suffix is "_exps", for example.
+ * Tensors with no values don't count. */
 static bool has_experts(const gguf_source *from, const char *suffix)
 {
     static const char *const roles[] = {"gate", "up", "gate_up", "down"};
@@ -178,7 +181,7 @@ typedef struct {
     const cpumoe_matrix **gate, **up, **down;
 } expert_matrices;
 
-/* Their sizes are those of the down matrix. */
+/* Loads a gate, an up and a down. The down's shape decides what the others' must be. */
 static cpumoe_status load_experts(const gguf_source *from, const char *suffix, size_t experts,
                                   size_t first_expert, expert_matrices loaded, cpumoe_error *error)
 {
@@ -210,7 +213,8 @@ static cpumoe_status load_experts(const gguf_source *from, const char *suffix, s
     return load_matrix(from, up_name, place, loaded.up, error);
 }
 
-/* Early files have a tensor for each expert, such as ffn_up.3. */
+/* Loads one matrix of all held experts from an early file, which has a tensor for each expert, such
+ * as ffn_up.3. */
 static cpumoe_status load_numbered(const gguf_source *from, const char *role,
                                    const cpumoe_layer *layer, const cpumoe_matrix **loaded,
                                    cpumoe_error *error)
@@ -287,6 +291,8 @@ static cpumoe_status load_shared(const gguf_source *from, cpumoe_layer *layer, c
 
 /* ---- Layers ---- */
 
+/* A layer may be left without a router, and its caller then brings the routes. That is so if the
+ * router needs more than the layer's input, such as a table from token to experts (tid2eid). */
 static cpumoe_status load_router(gguf_source *from, layer_names names, cpumoe_layer *layer,
                                  cpumoe_error *error)
 {
@@ -339,7 +345,7 @@ static cpumoe_status load_named_matrix(void *source, const char *name, const cpu
     return load_single(from, name, loaded, error);
 }
 
-/* One more than the N of "blk.N.", or 0. */
+/* N + 1 for a tensor whose name begins with "blk.N", and otherwise 0. */
 static size_t layers_implied(text name)
 {
     size_t offset = strlen("blk."), number;

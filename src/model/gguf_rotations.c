@@ -1,3 +1,5 @@
+/* Reads the keys that list rotated tensors. We know only those under "prism.hadamard.". If any
+ * other key mentions a Hadamard transform, every tensor may be rotated. */
 #include "model/gguf_rotations.h"
 
 #include "base/error.h"
@@ -7,7 +9,8 @@
 
 enum { GGUF_STRING = 8 };
 
-/* The parser has checked that the key's strings lie within the file. */
+/* Marks the tensors that a key's array of strings names. The parser has already checked that the
+ * strings lie within the file. */
 static void mark_names(const cpumoe_model *model, const gguf_key *list, bool *rotated)
 {
     const uint8_t *at = list->data;
@@ -34,7 +37,7 @@ cpumoe_status cm_find_rotations(cpumoe_model *model, gguf_keys keys, gguf_rotati
     *found = (gguf_rotations){.first = model->tensors};
     TRY(cm_allocate(model, model->tensor_count, sizeof *rotated, &rotated, error));
     for (const gguf_key *key = keys.keys; key < keys.keys + keys.count; key++) {
-        if (!name_has(key->name, "hadamard"))
+        if (!text_has(key->name, "hadamard"))
             continue;
         if (!foreign)
             found->key = key->name;

@@ -5,12 +5,12 @@
 #include "model/gguf.h"
 
 typedef struct {
-    text key;            /* one that speaks of the rotation. Absent if the file has none */
-    const tensor *first; /* the model's */
-    const bool *rotated; /* for each tensor; NULL if the keys don't tell which are */
+    text key;            /* the name of a key about the rotation; absent if there is none */
+    const tensor *first; /* the start of the model's list of tensors */
+    const bool *rotated; /* one for each tensor; NULL if the keys don't say which are rotated */
 } gguf_rotations;
 
-/* The tensors must be sorted. */
+/* Finds out which tensors are rotated. They must be sorted already. */
 cpumoe_status cm_find_rotations(cpumoe_model *model, gguf_keys keys, gguf_rotations *found,
                                 cpumoe_error *error);
 

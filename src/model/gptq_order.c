@@ -1,33 +1,35 @@
-/* With desc_act, a GPTQ group's columns are scattered. Kernels need them side by side. */
+/* Sorts a GPTQ matrix's columns by scale group. With desc_act, the columns of a scale group are
+ * scattered, and g_idx says which each belongs to. The kernels need them side by side. */
 #include "model/module.h"
 
 #include <string.h>
 
-/* `filled` has a zero for each group. */
-static bool find_order(const cpumoe_matrix *given, const uint8_t *groups, uint32_t *filled,
+/* A counting sort: order[k] becomes the stored column that goes to place k. `filled` counts the
+ * columns of each scale group so far, and must begin as zeros. */
+static bool find_order(const cpumoe_matrix *given, const uint8_t *g_idx, uint32_t *filled,
                        uint32_t *order)
 {
     for (size_t k = 0; k < given->columns; k++) {
-        uint32_t group;
+        uint32_t scale_group;
 
-        memcpy(&group, groups + 4 * k, sizeof group);
-        const size_t first = group * given->group_columns;
+        memcpy(&scale_group, g_idx + 4 * k, sizeof scale_group);
+        const size_t first = scale_group * given->group_columns;
         if (first >= given->columns ||
-            filled[group] == size_min(given->group_columns, given->columns - first))
+            filled[scale_group] == size_min(given->group_columns, given->columns - first))
             return false;
-        order[first + filled[group]++] = (uint32_t)k;
+        order[first + filled[scale_group]++] = (uint32_t)k;
     }
     return true;
 }
 
-bool cm_sort_gptq_columns(const cpumoe_matrix *given, const uint8_t *groups, uint32_t *order,
+bool cm_sort_gptq_columns(const cpumoe_matrix *given, const uint8_t *g_idx, uint32_t *order,
                           uint32_t *codes)
 {
     const uint32_t bits = (uint32_t)zero_bits(given->format), per_word = 32 / bits;
 
-    /* The codes' memory is free to count in until they are written. */
+    /* Until the codes are written, their memory holds the counts. */
     memset(codes, 0, given->columns / per_word * sizeof *codes);
-    if (!find_order(given, groups, codes, order))
+    if (!find_order(given, g_idx, codes, order))
         return false;
 
     for (size_t k = 0; k < given->columns; k++) {

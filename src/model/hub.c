@@ -1,5 +1,7 @@
-/* The cache has a folder "models--OWNER--NAME" for each model. In it, "refs/main" holds the hash of
- * the newest revision, and "snapshots/HASH" has that revision's files. */
+/* Searches the Hugging Face cache, which looks like this:
+ *
+ *     models--OWNER--NAME/refs/main        holds the hash of the newest revision
+ *     models--OWNER--NAME/snapshots/HASH/  has that revision's files */
 #include "model/hub.h"
 
 #include "base/error.h"
@@ -68,7 +70,8 @@ typedef struct {
     size_t *count;
 } gguf_search;
 
-/* As a whole word, so that Q4_K doesn't match Q4_K_M, nor F16 BF16. */
+/* Whether a file's name has the tag as a whole word. Q4_K doesn't match Q4_K_M, and F16 doesn't
+ * match BF16. */
 static bool has_tag(const char *name, const char *tag)
 {
     for (const char *at = name; *at; at++)
@@ -78,7 +81,9 @@ static bool has_tag(const char *name, const char *tag)
     return !*tag;
 }
 
-/* Large quantizations have a folder each. A split model counts once, and a projector not at all. */
+/* Counts a file if it is a GGUF model with the tag. It also looks one folder deep, where large
+ * models keep their parts. Of a split model only the first part counts, and an image projector
+ * (mmproj) never does. */
 static cpumoe_status consider_file(void *user, const char *name, cpumoe_error *error)
 {
     gguf_search search = *(gguf_search *)user;

@@ -1,3 +1,4 @@
+/* A JSON reader that builds no tree. A value is found by skipping over those before it. */
 #include "model/json.h"
 
 #include "base/error.h"
@@ -15,6 +16,8 @@ static scanner scan(text piece)
     return (scanner){piece.start, piece.start + piece.length, false};
 }
 
+/* Whether the next character is one of `any_of`. The `take` functions also move past what they
+ * see. */
 static bool sees(const scanner *from, const char *any_of)
 {
     for (; from->at < from->end && *any_of; any_of++)
@@ -52,7 +55,7 @@ static bool take_word(scanner *from, const char *word)
 
 static const char spaces[] = " \t\r\n", digits[] = "0123456789";
 
-/* Also takes the spaces around it. */
+/* Takes a punctuation mark, and the spaces around it. */
 static bool take_mark(scanner *from, const char *any_of)
 {
     take_run(from, spaces);
@@ -210,7 +213,7 @@ static uint32_t take_hexadecimal(scanner *from)
     return unit;
 }
 
-/* What follows a backslash. A surrogate without its partner gives 0. */
+/* Takes what follows a backslash, and returns its code point. Half a surrogate pair gives 0. */
 static uint32_t take_escape(scanner *from)
 {
     static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
@@ -253,7 +256,8 @@ bool cm_json_string(json value, char *buffer, size_t size)
     return false;
 }
 
-/* Not strtod, which follows the host's locale. A few roundings don't matter to a float's worth. */
+/* strtod would depend on the host's locale. This rounds a few times in double precision, which is
+ * harmless, as the numbers end up as floats or are small integers. */
 bool cm_json_number(json value, double *number)
 {
     scanner from = scan(cm_json_spelling(value));

@@ -6,10 +6,12 @@
 
 enum { DEEPEST_JSON = 64, LARGEST_JSON = 100 * 1000 * 1000 };
 
-/* No `start` means absent. Only these functions make one, so they trust its syntax. */
+/* A value, or an absent one if `start` is NULL. Values come only from these functions, which can
+ * therefore trust their syntax. */
 typedef text json;
 
-/* Skips a byte-order mark. The message has the line of the fault. */
+/* Checks a document's syntax, and gives its value. It may begin with a byte-order mark. An error
+ * gives the line of the fault. */
 cpumoe_status cm_parse_json(text document, json *root, cpumoe_error *error);
 
 static inline bool json_begins(json value, char first)
@@ -17,20 +19,24 @@ static inline bool json_begins(json value, char first)
     return value.start && value.start[0] == first;
 }
 
-/* Takes the next member from a copy of an object or array. An element's key is absent. */
+/* Loops over an object or array. `rest` begins as a copy of it, and each call takes one member off
+ * its front. In an array, `key` is absent. Returns false after the last. */
 bool cm_json_next(json *rest, json *key, json *value);
 
-/* Absent also if it is null, or if `object` is no object. Of two with one name, the last counts. */
+/* An object's member. It is absent if it is missing or null, or if `object` is not an object. Of
+ * two members with one name, the last counts. */
 json cm_json_member(json object, const char *name);
 
 bool cm_json_is(json value, const char *string);
 
-/* A string's bytes as they stand between its quotes; any other value as it is spelled. */
+/* A value as text: a string without its quotes but with its escapes, anything else as it is
+ * spelled, and "missing" for an absent one. */
 text cm_json_spelling(json value);
 
-/* Undoes the escapes into `buffer`. False if it is no string, has a NUL, or doesn't fit. */
+/* Writes a string to `buffer`, with its escapes undone. False if the value isn't a string, has a
+ * NUL in it, or doesn't fit. */
 bool cm_json_string(json value, char *buffer, size_t size);
 
-/* False if the value is no number, or no whole number that fits. */
+/* These return false unless the value is a number, or a whole number that fits a size. */
 bool cm_json_number(json value, double *number);
 bool cm_json_size(json value, size_t *number);

@@ -1,3 +1,4 @@
+/* The table of the keys that we know, and the making of a recipe from their values. */
 #include "model/keys.h"
 
 #include "base/error.h"
@@ -11,32 +12,33 @@ typedef enum {
     COUNT,
     FLAG,
     NUMBER,  /* finite, and not negative */
-    FACTOR,  /* the same, but not zero either, which the layer would take for 1 */
-    LIMIT,   /* a NUMBER, or infinite for none */
+    FACTOR,  /* a NUMBER, but not 0, which cpumoe_layer would take to mean 1 */
+    LIMIT,   /* a NUMBER, or infinity for no limit */
     FIXED,   /* only its default is supported */
     GATING,  /* GGUF's number for the scoring */
-    SCORING, /* this and the rest are names */
+    SCORING, /* this type and the following have a name as their value: see `choices` */
     ACTIVATION,
     METHOD,
     COMBINATION
 } key_type;
 
+/* Which architectures read a key. */
 typedef enum {
-    OWN,        /* it counts in the architectures that list it, and means other things in others */
-    COMMON,     /* the same, but it has this meaning everywhere: others get a warning */
-    EVERYWHERE, /* it counts in all */
+    OWN,        /* those that list it. In others it may mean something else */
+    COMMON,     /* those that list it. In others it would mean the same, so they warn of it */
+    EVERYWHERE, /* all of them */
 } key_reach;
 
 typedef struct {
     const char *name;
     key_type type;
-    size_t field; /* in layer_recipe */
+    size_t field; /* its offset in layer_recipe */
     key_reach reach;
 } known_key;
 
 #define FIELD(name) offsetof(layer_recipe, name)
 
-/* GGUF's keys come first. Of two keys for one field, the later one counts. */
+/* GGUF's keys come first, then those of config.json. If two set one field, the later row wins. */
 enum { GGUF_KEYS = 12 };
 static const known_key known_keys[] = {
     {"expert_used_count", COUNT, FIELD(layer.top_k), EVERYWHERE},
@@ -145,7 +147,7 @@ static bool is_null(key_value value)
     return cm_text_is(value.spelled, "null");
 }
 
-/* These two return what was expected, or NULL if the value is good. */
+/* This and set_gating return NULL if the value is good, and otherwise what was expected. */
 static const char *set_number(const known_key *key, key_value value, layer_recipe *recipe)
 {
     const bool is_flag = cm_text_is(value.spelled, "true") || cm_text_is(value.spelled, "false");
@@ -193,7 +195,7 @@ static const char *set_gating(double number, layer_recipe *recipe)
 
 enum { GREEDY, BY_BEST, BY_BEST_TWO };
 
-/* The names that a key of each type may have. */
+/* The values that a key of each type may have, as word lists, and what they mean. */
 static const struct {
     key_type type;
     int meaning;
@@ -250,7 +252,8 @@ static cpumoe_status set_key(const key_reader *keys, const known_key *key, key_v
                    ? CPUMOE_OK
                    : FAIL(error, CPUMOE_UNSUPPORTED, "%s%s is %.*s, which is not supported",
                           keys->prefix, key->name, TEXT_ARGUMENTS(value.spelled));
-    /* A null for one name of a count leaves it to the others. */
+    /* A count such as the number of experts has several names. A null under one of them must not
+     * undo another. */
     if (key->type == FIXED || (key->reach == EVERYWHERE && is_null(value)))
         return CPUMOE_OK;
 
@@ -266,7 +269,7 @@ static cpumoe_status set_key(const key_reader *keys, const known_key *key, key_v
 /* ---- All keys ---- */
 
 /* Whether the architecture reads the key. If it gives a default, that goes to `usual`. */
-static bool counts(const architecture *kind, const known_key *key, key_value *usual)
+static bool is_read(const architecture *kind, const known_key *key, key_value *usual)
 {
     text word;
 
@@ -281,7 +284,8 @@ static bool counts(const architecture *kind, const known_key *key, key_value *us
         return true;
     }
 
-    /* A family with an activation of its own inherits these keys, and never looks at them. */
+    /* An architecture whose activation isn't SiLU may still have these keys, but its code ignores
+     * them. */
     const bool is_about_silu = key->type == ACTIVATION || key->field == FIELD(layer.clamp) ||
                                key->field == FIELD(layer.shared_clamp);
     return key->reach == EVERYWHERE && (!is_about_silu || kind->layer.activation == CPUMOE_SILU);
@@ -299,11 +303,12 @@ static bool differ(const cpumoe_layer *a, const cpumoe_layer *b)
            a->clamp != b->clamp || a->logit_cap != b->logit_cap;
 }
 
-/* llama.cpp and transformers pass over such a key, so its author may have expected either result.
- * Only a config.json that names another scoring is refused: that is a different router. */
-static cpumoe_status question_key(const key_reader *keys, const known_key *key, key_value value,
-                                  const layer_recipe *recipe, const logger *log,
-                                  cpumoe_error *error)
+/* Looks at a key that the architecture doesn't read. llama.cpp and transformers ignore it, and so
+ * do we. But whoever wrote it may have expected an effect, so there is a warning if it would have
+ * had one. A config.json that names another scoring is refused: that is a different router. */
+static cpumoe_status check_ignored_key(const key_reader *keys, const known_key *key,
+                                       key_value value, const layer_recipe *recipe,
+                                       const logger *log, cpumoe_error *error)
 {
     layer_recipe changed = *recipe;
 
@@ -325,6 +330,7 @@ static cpumoe_status question_key(const key_reader *keys, const known_key *key, 
     return CPUMOE_OK;
 }
 
+/* Applies the architecture's rules that depend on the keys' values. */
 static cpumoe_status apply_rules(const architecture *kind, const key_reader *keys,
                                  layer_recipe *recipe, cpumoe_error *error)
 {
@@ -355,14 +361,16 @@ cpumoe_status cm_read_recipe(const architecture *kind, const key_reader *keys, c
     *recipe = (layer_recipe){.layer = kind->layer, .mix = kind->mix, .has_selection_bias = true};
     recipe->layer.size = sizeof recipe->layer;
     recipe->layer.shared_clamp = -1; /* until a key gives one */
+    /* First the architecture's defaults, then the file's values, and last the keys that it
+     * ignores. */
     for (size_t i = first; i < end; i++)
-        if (counts(kind, &known_keys[i], &usual) && usual.spelled.start)
+        if (is_read(kind, &known_keys[i], &usual) && usual.spelled.start)
             TRY(set_key(keys, &known_keys[i], usual, recipe, error));
 
     for (size_t i = first; i < end; i++) {
         key_value value = {0};
 
-        if (counts(kind, &known_keys[i], &usual))
+        if (is_read(kind, &known_keys[i], &usual))
             TRY(keys->find(keys->source, i, &value, error));
         if (!value.spelled.start)
             continue;
@@ -377,9 +385,9 @@ cpumoe_status cm_read_recipe(const architecture *kind, const key_reader *keys, c
     for (size_t i = first; i < end; i++) {
         key_value value = {0};
 
-        if (known_keys[i].reach == COMMON && !counts(kind, &known_keys[i], &usual) &&
+        if (known_keys[i].reach == COMMON && !is_read(kind, &known_keys[i], &usual) &&
             keys->find(keys->source, i, &value, NULL) == CPUMOE_OK && value.spelled.start)
-            TRY(question_key(keys, &known_keys[i], value, recipe, log, error));
+            TRY(check_ignored_key(keys, &known_keys[i], value, recipe, log, error));
     }
     return CPUMOE_OK;
 }

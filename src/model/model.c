@@ -35,7 +35,7 @@ static cpumoe_status open_folder(cpumoe_model *model, const char *folder, cpumoe
                     error);
 }
 
-/* One of a checkpoint's files stands for its folder. */
+/* Opens a folder or a GGUF file. The path of one of a checkpoint's files opens its folder. */
 static cpumoe_status open_files(cpumoe_model *model, const char *path, cpumoe_error *error)
 {
     const file_kind kind = cm_kind_of_file(path);
@@ -52,7 +52,7 @@ static cpumoe_status open_files(cpumoe_model *model, const char *path, cpumoe_er
     return open_folder(model, folder, error);
 }
 
-/* Sets `info.path`. A file or folder of that name wins over the hub's cache. */
+/* Sets `info.path`. A name is looked up in the Hugging Face cache only if there is no such file. */
 static cpumoe_status locate(cpumoe_model *model, const char *given, cpumoe_error *error)
 {
     char *path;
@@ -65,10 +65,12 @@ static cpumoe_status locate(cpumoe_model *model, const char *given, cpumoe_error
     return CPUMOE_OK;
 }
 
-/* The size of cpumoe_layer in the first header. A program that was built with it copies that much
- * of a descriptor, so the descriptor must not claim to be longer. */
+/* The size of cpumoe_layer in the first release. A program that was built with that header may copy
+ * a descriptor, and then has only this many bytes of it. So it gets a descriptor whose `size` says
+ * no more. */
 static const size_t short_layer_size = offsetof(cpumoe_layer, gate_cap);
 
+/* Whether a layer needs nothing that was added since the first release. */
 static bool fits_short_layer(const cpumoe_layer *layer)
 {
     return layer->activation <= CPUMOE_SWIGLU_OAI && layer->scoring <= CPUMOE_SQRT_SOFTPLUS &&
@@ -146,18 +148,20 @@ cpumoe_status cpumoe_model_layer_sized(const cpumoe_model *model, size_t index, 
                     "there is no layer %zu: the model has %zu, counted from 0", index,
                     model->info.layers);
 
-    const layer_slot *slot = &model->layers[index];
-    if (slot->status != CPUMOE_OK)
-        return FAIL(error, slot->status, "%s", slot->message);
-    if (size == short_layer_size && !fits_short_layer(&slot->layer))
+    const layer_entry *entry = &model->layers[index];
+    if (entry->status != CPUMOE_OK)
+        return FAIL(error, entry->status, "%s", entry->message);
+    if (size == short_layer_size && !fits_short_layer(&entry->layer))
         return FAIL(error, CPUMOE_UNSUPPORTED,
                     "layer %zu needs fields that the program's cpumoe_layer lacks; build the "
                     "program again, with this library's header",
                     index);
-    *layer = size == short_layer_size ? &slot->short_layer : &slot->layer;
+    *layer = size == short_layer_size ? &entry->short_layer : &entry->layer;
     return CPUMOE_OK;
 }
 
+/* Only programs that were built with the first release call this. In today's header the name is a
+ * macro for cpumoe_model_layer_sized, and the brackets keep it from being expanded. */
 cpumoe_status(cpumoe_model_layer)(const cpumoe_model *model, size_t index,
                                   const cpumoe_layer **layer, cpumoe_error *error)
 {

@@ -1,4 +1,4 @@
-/* Copies, for the few layouts that no kernel reads where they lie. */
+/* Makes rearranged copies of the few layouts that no kernel can read in place. */
 #include "model/module.h"
 
 #include "base/error.h"
@@ -16,7 +16,7 @@ static cpumoe_status replace_plane(module *in, plane_kind kind, uint8_t **memory
     return CPUMOE_OK;
 }
 
-/* Once for a model. */
+/* Only the first copy in a model gets a warning. */
 static void warn_of_copies(module *in, const char *reason)
 {
     if (!in->from->warned_of_copies)
@@ -57,25 +57,26 @@ cpumoe_status cm_repeat_scale(module *in, const uint8_t *scale, cpumoe_error *er
     return CPUMOE_OK;
 }
 
-/* Fields of 4 or 8 bits, the first lowest. */
+/* Reads one of a series of fields of 4 or 8 bits, of which the first is lowest. */
 static unsigned field_at(const uint8_t *bytes, size_t index, size_t bits)
 {
     return bytes[index * bits / 8] >> index * bits % 8 & ((1U << bits) - 1);
 }
 
+/* Writes such a field, which must be zero so far. */
 static void set_field(uint8_t *bytes, size_t index, size_t bits, unsigned value)
 {
     bytes[index * bits / 8] |= (uint8_t)((value & ((1U << bits) - 1)) << index * bits % 8);
 }
 
-/* In the plane of a UINT4 or UINT8 matrix. */
-static void set_zero(const cpumoe_matrix *of, uint8_t *plane, size_t row, size_t group,
+/* Writes a zero into the plane of a UINT4 or UINT8 matrix. */
+static void set_zero(const cpumoe_matrix *of, uint8_t *plane, size_t row, size_t scale_group,
                      unsigned zero)
 {
     const size_t bits = zero_bits(of->format), per_word = 32 / bits;
 
-    set_field(plane + row / per_word * of->group_zeros.row_stride + 4 * group, row % per_word, bits,
-              zero);
+    set_field(plane + row / per_word * of->group_zeros.row_stride + 4 * scale_group, row % per_word,
+              bits, zero);
 }
 
 cpumoe_status cm_pack_zeros(module *in, const uint8_t *zeros, size_t row_stride,
@@ -95,34 +96,34 @@ cpumoe_status cm_pack_zeros(module *in, const uint8_t *zeros, size_t row_stride,
     }
     TRY(replace_plane(in, ZEROS, &to, error));
     for (size_t row = 0; row < is->rows; row++)
-        for (size_t group = 0; group * is->group_columns < is->columns; group++)
-            set_zero(is, to, row, group,
-                     zeros[row * row_stride + group] + (1U << zero_bits(is->format)) / 2);
+        for (size_t scale_group = 0; scale_group * is->group_columns < is->columns; scale_group++)
+            set_zero(is, to, row, scale_group,
+                     zeros[row * row_stride + scale_group] + (1U << zero_bits(is->format)) / 2);
     return CPUMOE_OK;
 }
 
-/* AWQ has the even rows of a word first. */
+/* A row's place among the fields of a stored row. A word of AWQ has rows 0 2 4 6 1 3 5 7. */
 static size_t field_of_row(const cpumoe_matrix *of, size_t row)
 {
-    return of->format == CPUMOE_AWQ ? row / 8 * 8 + row % 8 / 2 + row % 2 * 4 : row;
+    return is_awq(of->format) ? row / 8 * 8 + row % 8 / 2 + row % 2 * 4 : row;
 }
 
 static unsigned transposed_code(const cpumoe_matrix *of, size_t row, size_t column)
 {
     const size_t bits = zero_bits(of->format), per_word = 32 / bits;
 
-    if (of->format == CPUMOE_AWQ)
+    if (is_awq(of->format))
         return field_at(row_address(plane_of(of, CODES), 0, column), field_of_row(of, row), bits);
     return field_at(row_address(plane_of(of, CODES), 0, column / per_word) + 4 * row,
                     column % per_word, bits);
 }
 
-static unsigned transposed_zero(const cpumoe_matrix *of, size_t row, size_t group)
+static unsigned transposed_zero(const cpumoe_matrix *of, size_t row, size_t scale_group)
 {
     const size_t bits = zero_bits(of->format), per_word = 32 / bits;
     uint32_t word;
 
-    memcpy(&word, row_address(of->group_zeros, 0, group) + row / per_word * 4, sizeof word);
+    memcpy(&word, row_address(of->group_zeros, 0, scale_group) + row / per_word * 4, sizeof word);
     word += of->zeros_borrow ? ones_in_word(bits) : 0;
     return (word >> field_of_row(of, row) % per_word * bits) +
            (of->zeros_less_one && !of->zeros_borrow);
@@ -143,10 +144,10 @@ cpumoe_status cm_make_row_major(module *in, cpumoe_error *error)
         for (size_t column = 0; column < is->columns; column++)
             set_field(to[CODES] + row * is->row_stride, column, bits,
                       transposed_code(&was, row, column));
-        for (size_t group = 0; group * is->group_columns < is->columns; group++) {
-            memcpy(to[SCALES] + row * is->group_scales.row_stride + group * each,
-                   row_address(was.group_scales, 0, group) + row * each, each);
-            set_zero(is, to[ZEROS], row, group, transposed_zero(&was, row, group));
+        for (size_t scale_group = 0; scale_group * is->group_columns < is->columns; scale_group++) {
+            memcpy(to[SCALES] + row * is->group_scales.row_stride + scale_group * each,
+                   row_address(was.group_scales, 0, scale_group) + row * each, each);
+            set_zero(is, to[ZEROS], row, scale_group, transposed_zero(&was, row, scale_group));
         }
     }
     return CPUMOE_OK;

@@ -1,43 +1,9 @@
+/* Recognises experts and single matrices by their names. */
 #include "model/names.h"
 
 #include "base/error.h"
-#include "base/sizes.h"
 
 #include <string.h>
-
-size_t cm_offset_of(text name, const char *part)
-{
-    for (size_t i = 0, length = strlen(part); i + length <= name.length; i++)
-        if (name.start[i] == part[0] && memcmp(name.start + i, part, length) == 0)
-            return i;
-    return name.length;
-}
-
-bool cm_next_word(const char **words, text *word)
-{
-    if (!*words || !**words)
-        return false;
-    *word = (text){*words, strcspn(*words, " ")};
-    *words += word->length + ((*words)[word->length] == ' ');
-    return true;
-}
-
-bool cm_has_word(const char *words, text word)
-{
-    for (text each; cm_next_word(&words, &each);)
-        if (each.length == word.length && memcmp(each.start, word.start, word.length) == 0)
-            return true;
-    return false;
-}
-
-bool cm_read_number(text name, size_t *offset, size_t *number)
-{
-    const size_t first = *offset, end = size_min(name.length, first + 9);
-
-    for (*number = 0; *offset < end && name.start[*offset] >= '0' && name.start[*offset] <= '9';)
-        *number = 10 * *number + (size_t)(name.start[(*offset)++] - '0');
-    return *offset > first;
-}
 
 bool cm_is_expert_name(text name)
 {
@@ -50,10 +16,10 @@ bool cm_is_expert_name(text name)
         if (cm_read_number(name, &after, &expert))
             return true;
     }
-    return name_has(name, ".experts.") || name_has(name, "_exps.");
+    return text_has(name, ".experts.") || text_has(name, "_exps.");
 }
 
-/* The name of the matrix whose codes this tensor holds, or an empty one. */
+/* If the tensor holds the codes of a single matrix, this is the matrix's name. Else it is empty. */
 static text matrix_name_of(const tensor *found)
 {
     static const char *const endings[] = {".weight", ".weight_packed", ".qweight"};

@@ -1,3 +1,4 @@
+/* Copies the routed experts to huge pages, or spreads them over NUMA nodes, if the options ask. */
 #include "model/placement.h"
 
 #include "base/error.h"
@@ -8,7 +9,7 @@
 
 #include <string.h>
 
-/* Only the codes move: a planar format's scales are few. */
+/* Only the codes are copied, as a planar format's scales are small beside them. */
 static cpumoe_status copy_to_huge_pages(cpumoe_model *model, cpumoe_matrix *weights, size_t experts,
                                         cpumoe_error *error)
 {
