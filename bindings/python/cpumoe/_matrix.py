@@ -1,7 +1,7 @@
 """Weights, borrowed from arrays or from a model."""
 
 from ctypes import byref
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,34 @@ from ._borrower import Borrower, copy_of
 from ._context import Closable, Context, whole_number, workspaces_for
 from ._errors import ArgumentError, UnsupportedError
 from ._library import FORMATS, c
+
+
+class _Planes(NamedTuple):
+    """A planar format's layout, as in its line of src/format/list.h.
+
+    The library sees only addresses, so the shapes of arrays are checked in Python, by this.
+    """
+
+    scale_group: int = 0  # the weights that share a scale of one byte; 0 if the scales are floats
+    zero_bits: int = 0
+    order: Literal["row by row", "word per row", "nibble per row"] = "row by row"
+    spans_rows: bool = False
+    may_be_e8m0: bool = False
+
+
+_PLANAR = {
+    "MXFP4_PLANAR": _Planes(scale_group=32),
+    "NVFP4_PLANAR": _Planes(scale_group=16),
+    "INT4": _Planes(),
+    "UINT4": _Planes(zero_bits=4),
+    "INT8": _Planes(),
+    "UINT8": _Planes(zero_bits=8),
+    "GPTQ": _Planes(zero_bits=4, order="word per row"),
+    "GPTQ8": _Planes(zero_bits=8, order="word per row"),
+    "AWQ": _Planes(zero_bits=4, order="nibble per row"),
+    "FP8": _Planes(spans_rows=True, may_be_e8m0=True),
+    "MXFP8": _Planes(scale_group=32),
+}
 
 
 def batch_of(rows: View, result: View) -> _library.Batch:
@@ -47,7 +75,7 @@ def _can_hold(dtype: str, info: _library.FormatInfo) -> bool:
     return dtype.startswith(("uint", "void")) or {
         "int8": info.name != b"UINT8",
         "int16": info.name in (b"F16", b"BF16"),
-        "int32": info.format >= FORMATS["MXFP4_PLANAR"].format,
+        "int32": info.name.decode() in _PLANAR,
         "float4_e2m1fn_x2": info.name.endswith(b"FP4_PLANAR"),
     }.get(dtype, False)
 
@@ -163,16 +191,17 @@ class Matrix(Borrower[_library.Matrix]):
         plane, to = _plane(view, "weights", across), self._descriptor
         to.data, to.row_stride, to.expert_stride = plane.data, plane.row_stride, plane.expert_stride
         length = view.shape[-1] * view.item_bytes
+        order = _PLANAR.get(info.name.decode() if info else "", _Planes()).order
         if not info:
             to.format, to.transposed, (to.rows, to.columns) = (
                 FLOATS[view.dtype],
                 across,
                 view.shape[-2:],
             )
-        elif info.name.startswith(b"GPTQ"):
+        elif order == "word per row":
             to.format, to.rows = info.format, length // 4
             to.columns = 4 * view.shape[-2] * info.block_weights // info.block_bytes
-        elif info.name == b"AWQ":
+        elif order == "nibble per row":
             to.format, to.rows, to.columns = info.format, 2 * length, view.shape[-2]
         elif length % info.block_bytes:
             raise ArgumentError(
@@ -185,25 +214,22 @@ class Matrix(Borrower[_library.Matrix]):
     def _group_shapes(self) -> tuple[tuple[int, int] | None, tuple[int, int] | None]:
         """The shapes of `group_scales` and `group_zeros`, or None where the format has none."""
         to, rows, columns = self._descriptor, self.rows, self.columns
-        groups = -(-columns // (to.group_columns or 128))
-        nibbles, whole_bytes = -(-rows // 8), -(-rows // 4)  # words that hold a zero for each row
-        return {
-            "MXFP4_PLANAR": ((rows, columns // 32), None),
-            "NVFP4_PLANAR": ((rows, columns // 16), None),
-            "MXFP8": ((rows, columns // 32), None),
-            "INT4": ((rows, groups), None),
-            "INT8": ((rows, groups), None),
-            "UINT4": ((rows, groups), (nibbles, groups)),
-            "UINT8": ((rows, groups), (whole_bytes, groups)),
-            "GPTQ": ((groups, rows), (groups, nibbles)),
-            "GPTQ8": ((groups, rows), (groups, whole_bytes)),
-            "AWQ": ((groups, rows), (groups, nibbles)),
-            "FP8": ((-(-rows // (to.group_rows or 128)), groups), None),
-        }.get(self.format, (None, None))
+        planes = _PLANAR.get(self.format)
+        if planes is None:
+            return None, None
+        scale_groups = -(-columns // (planes.scale_group or to.group_columns or 128))
+        scale_rows = -(-rows // (to.group_rows or 128)) if planes.spans_rows else rows
+        zero_words = -(-rows * planes.zero_bits // 32)
+        if planes.order == "row by row":
+            scales, zeros = (scale_rows, scale_groups), (zero_words, scale_groups)
+        else:
+            scales, zeros = (scale_groups, scale_rows), (scale_groups, zero_words)
+        return scales, zeros if planes.zero_bits else None
 
     def _scale_format(self, view: View) -> int:
-        in_bytes = self.format.startswith(("MX", "NV"))
-        if self.format == "FP8" and (view.dtype == "uint8" or "e8m0" in view.dtype):
+        planes = _PLANAR[self.format]
+        in_bytes = planes.scale_group != 0
+        if planes.may_be_e8m0 and (view.dtype == "uint8" or "e8m0" in view.dtype):
             return _library.E8M0
         if view.item_bytes != 1 if in_bytes else view.dtype not in FLOATS:
             raise ArgumentError(
