@@ -103,10 +103,39 @@ static void mark_signed_dots(u8 *p, u64 size)
         if (*p == 0xc4 && is_signed_dot(p, 0))
             p[2] |= 4;
 }
+
+/* Adds 128 to every byte if `shift` is 128, which makes signed bytes unsigned. Also gives the sum
+ * of the bytes in each row, and in each column of words. */
+static void make_unsigned(union tile *to, const union tile *from, u32 shift, int rows, int words,
+                          u32 row_sums[16], u32 column_sums[16])
+{
+    for (int i = 0; i < 16; i++)
+        row_sums[i] = column_sums[i] = 0;
+    for (int m = 0; m < rows; m++) {
+        for (int n = 0; n < words; n++) {
+            const u32 word = to->sum[m][n] = from->sum[m][n] ^ shift * 0x01010101;
+            const u32 four = ((word & 0x00ff00ff) + (word >> 8 & 0x00ff00ff)) * 0x10001 >> 16;
+            row_sums[m] += four, column_sums[n] += four;
+        }
+    }
+}
+
+/* For each choice of its three registers, the bytes of a TDPBUUD and a return. */
+extern const u8 unsigned_dots[8][8][8][6];
+asm(".pushsection .text\n"
+    "unsigned_dots: .set n, 0\n"
+    ".rept 512\n"
+    ".byte 0xc4, 0xe2, 0x78 - n % 8 * 8, 0x5e, 0xc0 + n / 8, 0xc3\n"
+    ".set n, n + 1\n"
+    ".endr\n"
+    ".popsection");
+
+/* Bochs gets TDPBUUD right, and runs it far faster than a loop here. So the operands are shifted to
+ * be unsigned, and the sums corrected: a b = (a + s)(b + t) - t (a + s) - s (b + t) + s t. */
 static int signed_dot(struct frame *f)
 {
-    static union tile a, b, sum;
-    static int column[64];
+    static union tile a, b, sum, shifted;
+    u32 a_rows[16], b_columns[16], unused[16];
     const u8 *p = (u8 *)f->rip;
     if (!is_signed_dot(p, 4) || !amx_granted)
         return 0;
@@ -117,20 +146,17 @@ static int signed_dot(struct frame *f)
         c.rows[td] != c.rows[ta] || c.bytes[td] != c.bytes[tb] || c.bytes[ta] != 4 * c.rows[tb])
         return 0;
     move_tile(1, td, &sum), move_tile(1, ta, &a), move_tile(1, tb, &b);
-    for (int n = 0; n < c.bytes[td] / 4; n++) {
-        int total = 0; /* a = (a ^ 0x80) - 0x80 for a signed byte read as unsigned */
-        for (int k = 0; k < 64; k++)
-            total += column[k] =
-                k < c.bytes[ta] ? (b.u[k / 4][4 * n + k % 4] ^ sign_b) - sign_b : 0;
-        for (int m = 0; m < c.rows[td]; m++) {
-            int dot = -sign_a * total;
-#pragma GCC unroll 64
-            for (int k = 0; k < 64; k++)
-                dot += (a.u[m][k] ^ sign_a) * column[k];
-            sum.sum[m][n] += dot;
-        }
-    }
+    make_unsigned(&shifted, &a, sign_a, c.rows[ta], c.bytes[ta] / 4, a_rows, unused);
+    move_tile(0, ta, &shifted);
+    make_unsigned(&shifted, &b, sign_b, c.rows[tb], c.bytes[tb] / 4, unused, b_columns);
+    move_tile(0, tb, &shifted);
+    for (int m = 0; m < c.rows[td]; m++)
+        for (int n = 0; n < c.bytes[td] / 4; n++)
+            sum.sum[m][n] +=
+                c.bytes[ta] * sign_a * sign_b - sign_b * a_rows[m] - sign_a * b_columns[n];
     move_tile(0, td, &sum);
+    ((void (*)(void))unsigned_dots[td][ta][tb])();
+    move_tile(0, ta, &a), move_tile(0, tb, &b);
     f->rip += 5;
     return 1;
 }
