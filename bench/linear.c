@@ -17,6 +17,18 @@ enum { ROUNDS = 15 };
             fail("%s failed", #call); \
     } while (0)
 
+/* To within 2% in norm, which shows that both sides do the same work. */
+static bool roughly_equal(const float *ours, const float *others, size_t count)
+{
+    double error = 0, size = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        error += ((double)ours[i] - others[i]) * ((double)ours[i] - others[i]);
+        size += (double)others[i] * others[i];
+    }
+    return error <= 0.02 * 0.02 * size;
+}
+
 static dnnl_engine_t device;
 static dnnl_stream_t stream;
 
@@ -121,7 +133,7 @@ static void compare(const engine *cpu, cpumoe_format format, size_t columns, siz
         times[1][round] = time_round(cpu, matrix, &batch, &theirs);
         ratios[round] = times[0][round] / times[1][round];
     }
-    if (!reference_agrees(ours, others, tokens * rows, false))
+    if (!roughly_equal(ours, others, tokens * rows))
         fail("the outputs differ for K %zu, N %zu, M %zu", columns, rows, tokens);
     printf("%5zu %4zu %5zu %11.1f %11.1f %6.2f\n", columns, rows, tokens,
            1e6 * median(times[0], ROUNDS), 1e6 * median(times[1], ROUNDS), median(ratios, ROUNDS));

@@ -230,8 +230,8 @@ static bool all_finite(const float *values, size_t count)
 }
 
 /* Returns whether all its activations were finite. */
-static bool add_expert(const cpumoe_layer *layer, weighted_expert expert, const float *input,
-                       float *output)
+static bool add_expert(reference_multiplier by, const cpumoe_layer *layer, weighted_expert expert,
+                       const float *input, float *output)
 {
     const size_t width = expert.down->columns, rows = expert.up->rows, hidden = expert.down->rows;
     const bool interleaved = rows == 2 * width;
@@ -240,9 +240,9 @@ static bool add_expert(const cpumoe_layer *layer, weighted_expert expert, const 
     float *gate = reference_allocate(2 * rows + hidden, sizeof *gate), *up = gate + rows,
           *down = up + rows;
 
-    reference_product(expert.up, expert.index, input, 1, expert.input_weight, up);
-    reference_product(expert.gate ? expert.gate : expert.up, expert.index, input, 1,
-                      expert.input_weight, gate);
+    by.multiply(by.user, expert.up, expert.index, input, expert.input_weight, up);
+    by.multiply(by.user, expert.gate ? expert.gate : expert.up, expert.index, input,
+                expert.input_weight, gate);
     for (size_t i = 0; i < width; i++) {
         float factor =
             -at_most(-at_most(up[interleaved ? 2 * i + 1 : i], expert.clamp), expert.clamp);
@@ -256,7 +256,7 @@ static bool add_expert(const cpumoe_layer *layer, weighted_expert expert, const 
         if (expert.gate || interleaved)
             gate[i] *= factor;
     }
-    reference_product(expert.down, expert.index, gate, 1, 1, down);
+    by.multiply(by.user, expert.down, expert.index, gate, 1, down);
 
     const bool finite = all_finite(gate, width);
     float *normed = normalized(expert.norm, expert.index, down, hidden);
@@ -268,8 +268,8 @@ static bool add_expert(const cpumoe_layer *layer, weighted_expert expert, const 
 }
 
 /* Adds the held experts to `sum`, in ascending id. Returns whether all was finite. */
-static bool add_routed(const cpumoe_layer *layer, const float *input, size_t slots,
-                       const int32_t *ids, const float *weights, float *sum)
+static bool add_routed(reference_multiplier by, const cpumoe_layer *layer, const float *input,
+                       size_t slots, const int32_t *ids, const float *weights, float *sum)
 {
     const size_t first = layer->first_expert, count = layer->down->rows;
     const size_t end = layer->held_experts ? first + layer->held_experts : layer->experts;
@@ -288,7 +288,7 @@ static bool add_routed(const cpumoe_layer *layer, const float *input, size_t slo
             if (ids[slot] != (int32_t)id)
                 continue;
             if (id < layer->experts - layer->identity_experts)
-                finite &= add_expert(layer, expert, input, sum);
+                finite &= add_expert(by, layer, expert, input, sum);
             else
                 for (size_t i = 0; i < count; i++)
                     sum[i] += input[i] * weights[slot];
@@ -297,7 +297,8 @@ static bool add_routed(const cpumoe_layer *layer, const float *input, size_t slo
     return finite;
 }
 
-static bool add_shared(const cpumoe_layer *layer, const float *input, float *sum)
+static bool add_shared(reference_multiplier by, const cpumoe_layer *layer, const float *input,
+                       float *sum)
 {
     weighted_expert shared = {layer->shared_gate,
                               layer->shared_up,
@@ -315,38 +316,39 @@ static bool add_shared(const cpumoe_layer *layer, const float *input, float *sum
 
     float *normed = normalized(layer->shared_input_norm, 0, input, layer->shared_up->columns);
     const bool finite =
-        all_finite(normed, layer->shared_up->columns) && add_expert(layer, shared, normed, sum);
+        all_finite(normed, layer->shared_up->columns) && add_expert(by, layer, shared, normed, sum);
     free(normed);
     return finite;
 }
 
 /* Writes `matrix` times `input`, or copies `count` values where there is no matrix. */
-static void project(const cpumoe_matrix *matrix, const float *input, size_t count, float *output)
+static void project(reference_multiplier by, const cpumoe_matrix *matrix, const float *input,
+                    size_t count, float *output)
 {
     if (matrix)
-        reference_product(matrix, 0, input, 1, 1, output);
+        by.multiply(by.user, matrix, 0, input, 1, output);
     else
         memcpy(output, input, count * sizeof *output);
 }
 
-void reference_forward(const cpumoe_layer *layer, const float *input, size_t slots,
-                       const int32_t *ids, const float *weights, float *output)
+void reference_forward_with(reference_multiplier by, const cpumoe_layer *layer, const float *input,
+                            size_t slots, const int32_t *ids, const float *weights, float *output)
 {
     const size_t latent = layer->down->rows;
     const size_t hidden = layer->from_latent ? layer->from_latent->rows : latent;
     float *projected = reference_allocate(2 * latent, sizeof *projected), *sum = projected + latent;
     bool finite = all_finite(input, hidden);
 
-    project(layer->to_latent, input, latent, projected);
+    project(by, layer->to_latent, input, latent, projected);
 
     float *routed_input = normalized(layer->routed_input_norm, 0, projected, latent);
-    finite &= add_routed(layer, routed_input, slots, ids, weights, sum);
+    finite &= add_routed(by, layer, routed_input, slots, ids, weights, sum);
 
     float *routed = normalized(layer->routed_output_norm, 0, sum, latent);
     finite &= !layer->from_latent || all_finite(routed, latent);
-    project(layer->from_latent, routed, latent, output);
+    project(by, layer->from_latent, routed, latent, output);
     if (layer->shared_up)
-        finite &= add_shared(layer, input, output);
+        finite &= add_shared(by, layer, input, output);
 
     float *result = normalized(layer->output_norm, 0, output, hidden);
     for (size_t i = 0; i < hidden; i++)
@@ -357,15 +359,16 @@ void reference_forward(const cpumoe_layer *layer, const float *input, size_t slo
     free(result);
 }
 
-bool reference_agrees(const float *found, const float *wanted, size_t count, bool quantized)
+static void multiply_longhand(void *user, const cpumoe_matrix *matrix, size_t expert,
+                              const float *input, float factor, float *output)
 {
-    double error = 0, size = 0;
+    (void)user;
+    reference_product(matrix, expert, input, 1, factor, output);
+}
 
-    if (quantized || isnan(wanted[0]))
-        return memcmp((const void *)found, (const void *)wanted, count * sizeof *found) == 0;
-    for (size_t i = 0; i < count; i++) {
-        error += ((double)found[i] - wanted[i]) * ((double)found[i] - wanted[i]);
-        size += (double)wanted[i] * wanted[i];
-    }
-    return error <= 0.02 * 0.02 * size;
+void reference_forward(const cpumoe_layer *layer, const float *input, size_t slots,
+                       const int32_t *ids, const float *weights, float *output)
+{
+    reference_forward_with((reference_multiplier){multiply_longhand, NULL}, layer, input, slots,
+                           ids, weights, output);
 }

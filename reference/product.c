@@ -116,6 +116,23 @@ static float quantized_dot(const reference_format *format, const reference_weigh
     return total;
 }
 
+static float scaled_and_biased(const cpumoe_matrix *matrix, size_t expert, size_t row, float factor,
+                               float sum)
+{
+    float result = sum * ((matrix->scale ? matrix->scale[expert] : 1) * factor);
+
+    if (matrix->bias)
+        result += reference_load((const uint8_t *)matrix->bias + expert * matrix->bias_stride,
+                                 matrix->bias_format, row);
+    return isnan(result) ? NAN : result;
+}
+
+void reference_scale_and_bias(const cpumoe_matrix *matrix, size_t expert, float factor, float *sums)
+{
+    for (size_t row = 0; row < matrix->rows; row++)
+        sums[row] = scaled_and_biased(matrix, expert, row, factor, sums[row]);
+}
+
 void reference_product(const cpumoe_matrix *matrix, size_t expert, const float *given,
                        size_t tokens, float factor, float *output)
 {
@@ -141,16 +158,12 @@ void reference_product(const cpumoe_matrix *matrix, size_t expert, const float *
         reference_decode_row(matrix, expert, row, weights);
         for (size_t token = 0; token < tokens; token++) {
             const size_t at = token * columns;
-            float result = format->step ? quantized_dot(format, weights, codes + at,
-                                                        scales + at / span, span, columns)
-                                        : float_dot(matrix, weights, input + at);
+            const float sum = format->step ? quantized_dot(format, weights, codes + at,
+                                                           scales + at / span, span, columns)
+                                           : float_dot(matrix, weights, input + at);
 
-            result *= (matrix->scale ? matrix->scale[expert] : 1) * factor;
-            if (matrix->bias)
-                result +=
-                    reference_load((const uint8_t *)matrix->bias + expert * matrix->bias_stride,
-                                   matrix->bias_format, row);
-            output[token * matrix->rows + row] = spoiled[token] || isnan(result) ? NAN : result;
+            output[token * matrix->rows + row] =
+                spoiled[token] ? NAN : scaled_and_biased(matrix, expert, row, factor, sum);
         }
     }
     free(weights);

@@ -59,6 +59,10 @@ void reference_quantize_q8_k(const float *values, size_t count, uint8_t *blocks)
 void reference_product(const cpumoe_matrix *matrix, size_t expert, const float *input,
                        size_t tokens, float factor, float *output);
 
+/* The last part of that alone, for one token's sums. */
+void reference_scale_and_bias(const cpumoe_matrix *matrix, size_t expert, float factor,
+                              float *sums);
+
 float reference_exp(float x);
 float reference_cap(float x, float cap);
 float reference_activation(const cpumoe_layer *layer, float x);
@@ -69,8 +73,16 @@ void reference_route(const cpumoe_layer *layer, const float *input, int32_t *ids
 void reference_forward(const cpumoe_layer *layer, const float *input, size_t slots,
                        const int32_t *ids, const float *weights, float *output);
 
-/* Compares a token's output: its bytes if all experts are quantized, else to within 2% in norm. */
-bool reference_agrees(const float *found, const float *wanted, size_t count, bool quantized);
+/* reference_forward with another's products for the experts and the projections. `multiply` does
+ * what reference_product does for one token. */
+typedef struct {
+    void (*multiply)(void *user, const cpumoe_matrix *matrix, size_t expert, const float *input,
+                     float factor, float *output);
+    void *user;
+} reference_multiplier;
+
+void reference_forward_with(reference_multiplier by, const cpumoe_layer *layer, const float *input,
+                            size_t slots, const int32_t *ids, const float *weights, float *output);
 
 /* Returns zeroed memory, or exits with a message. */
 void *reference_allocate(size_t count, size_t each);

@@ -62,3 +62,10 @@ def run_layer(model, x, *more, **arrays):
 
 def relative_error(found, wanted):
     return float(np.linalg.norm(found - wanted) / np.linalg.norm(wanted))
+
+
+def float_tolerance(format_name):
+    """The relative error that a small layer in a float format may have against float64. It is that
+    of float32 sums, unless this CPU's rung rounds the inputs of that format to bf16."""
+    rounds = format_name == "BF16" and tool_json("info")["isa"]["chosen"] == "avx512bf16"
+    return 0.005 if rounds else 1e-5

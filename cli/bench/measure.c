@@ -1,6 +1,7 @@
 #include "cli/bench/measure.h"
 
 #include "base/sizes.h"
+#include "cli/check/bound.h"
 #include "cli/platform.h"
 #include "reference/reference.h"
 
@@ -180,24 +181,11 @@ void verify_workload(workload *load, const engine *cpu)
     bench_call call = make_call(load, 1);
 
     time_call(load, &call, cpu);
-
-    const cpumoe_layer *layer = call.layer;
-    const cpumoe_matrix *matrices[] = {layer->gate,        layer->up,         layer->down,
-                                       layer->shared_gate, layer->shared_up,  layer->shared_down,
-                                       layer->to_latent,   layer->from_latent};
-    const size_t hidden = hidden_size(layer);
-    float *wanted = reference_allocate(hidden, sizeof *wanted);
-    bool quantized = true;
-
-    for (size_t i = 0; i < COUNT_OF(matrices); i++)
-        quantized &= !matrices[i] || reference_format_of(matrices[i]->format)->step;
-    reference_forward(layer, call.batch.input, layer->top_k, call.batch.ids, call.batch.weights,
-                      wanted);
-    if (!reference_agrees(call.batch.output, wanted, hidden, quantized))
+    if (!layer_output_is_right(cpu, call.layer, call.batch.input, call.layer->top_k, call.batch.ids,
+                               call.batch.weights, call.batch.output))
         fail("%s on %s differs from the reference; please report this with the output of `cpumoe "
              "check`",
              load->dtype, cpu->info->isa);
-    free(wanted);
     free_call(&call);
 }
 

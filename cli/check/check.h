@@ -1,6 +1,7 @@
 /* The checks of one rung against the reference. They go through the public interface. */
 #pragma once
 
+#include "cli/check/bound.h"
 #include "cli/tool.h"
 #include "reference/reference.h"
 #include "reference/synthetic.h"

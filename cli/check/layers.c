@@ -156,11 +156,11 @@ static void check_layer(checker *self, const cpumoe_format_info *format, size_t 
 
     for (size_t t = 0; t < tokens; t++) {
         int32_t *ids = wanted_routes.ids + t * TOP_K;
-        float *weights = wanted_routes.weights + t * TOP_K, wanted[HIDDEN];
+        float *weights = wanted_routes.weights + t * TOP_K;
 
         reference_route(&made.layer, input[t], ids, weights);
-        reference_forward(&made.layer, input[t], TOP_K, ids, weights, wanted);
-        matches &= reference_agrees(output[t], wanted, HIDDEN, is_quantized(format));
+        matches &= layer_output_is_right(&self->cpu, &made.layer, input[t], TOP_K, ids, weights,
+                                         output[t]);
     }
     if (is_quantized(format))
         add_to_hash(self, (const float *)output, tokens * HIDDEN);

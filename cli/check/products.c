@@ -14,30 +14,6 @@ static bool is_float(cpumoe_format format)
     return !reference_format_of(format)->step;
 }
 
-/* The bound of docs/numerics.md, as a share of the sum of the products' magnitudes. */
-static bool within_bound(const checker *self, const cpumoe_matrix *matrix, const float *input,
-                         const float *found, const float *wanted)
-{
-    const bool on_tiles = strcmp(self->cpu.info->isa, "amx") == 0;
-    const bool rounds_inputs = cpumoe_format_describe(matrix->format)->block_bytes == 2 &&
-                               (on_tiles || strcmp(self->cpu.info->isa, "avx512bf16") == 0);
-    const float share = (float)(matrix->columns + 1) * 0x1p-23F + (rounds_inputs ? 0x1p-8F : 0);
-    reference_weight *weights = reference_allocate(matrix->columns, sizeof *weights);
-    bool within = true;
-
-    for (size_t row = 0; row < matrix->rows; row++) {
-        float magnitudes = 0;
-
-        reference_decode_row(matrix, 0, row, weights);
-        for (size_t k = 0; k < matrix->columns; k++)
-            magnitudes += fabsf(
-                reference_weight_value(reference_format_of(matrix->format), weights[k]) * input[k]);
-        within &= fabsf(found[row] - wanted[row]) <= share * magnitudes;
-    }
-    free(weights);
-    return within;
-}
-
 static void expect_tiles(checker *self, const cpumoe_matrix *matrix, size_t tokens)
 {
     const bool ran = strcmp(cpumoe_workspace_describe(self->cpu.workspace)->kernel, "amx") == 0;
@@ -97,28 +73,28 @@ static void expect_of_batch(checker *self, const whole_batch *batch, bool passed
 {
     const cpumoe_matrix *matrix = batch->matrix;
 
-    expect(self, passed, "%s%s, %s, %zu rows of %zu, %zu tokens: %zu of them %s",
+    expect(self, passed, "%s%s, %s, %zu rows of %zu, %zu tokens: a part of %zu differs %s",
            format_name(matrix->format), matrix->transposed ? " transposed" : "", batch->what,
            matrix->rows, matrix->columns, batch->tokens, count, fault);
 }
 
-/* Compares the first `count` tokens. */
+/* Compares the first `count` tokens of the batch that has just run. */
 static void compare_with_reference(checker *self, const whole_batch *batch, size_t count)
 {
     const cpumoe_matrix *matrix = batch->matrix;
-    const size_t rows = matrix->rows;
-    float *wanted = reference_allocate(count * rows, sizeof *wanted);
-    size_t wrong = 0;
+    bool matches;
 
-    reference_product(matrix, 0, batch->input, count, 1, wanted);
-    for (size_t t = 0; t < count; t++) {
-        const float *x = batch->input + t * matrix->columns, *y = batch->output + t * rows;
+    if (is_float(matrix->format)) {
+        matches =
+            product_is_within_bound(&self->cpu, matrix, 0, batch->input, count, batch->output);
+    } else {
+        float *wanted = reference_allocate(count * matrix->rows, sizeof *wanted);
 
-        wrong += is_float(matrix->format) ? !within_bound(self, matrix, x, y, wanted + t * rows)
-                                          : !same_bytes(y, wanted + t * rows, rows);
+        reference_product(matrix, 0, batch->input, count, 1, wanted);
+        matches = same_bytes(batch->output, wanted, count * matrix->rows);
+        free(wanted);
     }
-    expect_of_batch(self, batch, !wrong, "differ from the reference", wrong);
-    free(wanted);
+    expect_of_batch(self, batch, matches, "from the reference", count);
 }
 
 /* Runs `count` tokens from number `first` on as a batch of their own. */
@@ -129,7 +105,7 @@ static void compare_with_part(checker *self, const whole_batch *batch, size_t fi
 
     multiply(self, batch->matrix, batch->input + first * batch->matrix->columns, count, part);
     expect_of_batch(self, batch, same_bytes(part, batch->output + first * rows, count * rows),
-                    "differ when they run alone", count);
+                    "from the same tokens run alone", count);
     free(part);
 }
 

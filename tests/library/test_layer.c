@@ -1,6 +1,7 @@
 /* What the layer and its pieces compute, at the edges of their input. */
 #include "tests/library/support.h"
 
+#include "cli/check/bound.h"
 #include "runtime/workspace.h"
 
 #include <fenv.h>
@@ -267,19 +268,36 @@ static void the_linear_takes_each_float_format_and_a_bias(void **state)
             add_matrix(&made, &random, formats[i % 3], ROWS, columns, 1, true);
         const cpumoe_matrix *rows =
             add_matrix(&made, &random, formats[i / 3 % 3], TOKENS, columns, 1, false);
-        const cpumoe_batch batch = {.size = sizeof batch,
-                                    .tokens = TOKENS,
-                                    .input = rows->data,
-                                    .input_format = rows->format,
-                                    .output = output};
+        cpumoe_matrix bare = *weights;
+        cpumoe_batch batch = {.size = sizeof batch,
+                              .tokens = TOKENS,
+                              .input = rows->data,
+                              .input_format = rows->format,
+                              .output = output};
 
         for (size_t k = 0; k < TOKENS * columns; k++)
             input[k] = reference_load(rows->data, rows->format, k);
         assert_ok(cpumoe_linear(fixture_cpu.workspace, weights, &batch, &last_error));
-        reference_product(weights, 0, input, TOKENS, 1, wanted);
-        for (size_t k = 0; k < TOKENS * ROWS; k++)
-            assert_float_equal(output[k], wanted[k], weights->format == CPUMOE_BF16 ? 4e-3 : 1e-6);
+
+        bare.scale = NULL, bare.bias = NULL;
+        batch.output = wanted;
+        assert_ok(cpumoe_linear(fixture_cpu.workspace, &bare, &batch, &last_error));
+        assert_true(product_is_within_bound(&fixture_cpu, &bare, 0, input, TOKENS, wanted));
+        for (size_t t = 0; t < TOKENS; t++)
+            reference_scale_and_bias(weights, 0, 1, wanted + t * ROWS);
+        assert_memory_equal(output, wanted, sizeof output);
         free_synthetic_layer(&made);
+    }
+}
+
+/* A quantized format that takes any number of rows. */
+static const cpumoe_format_info *random_row_major_format(random_source *random)
+{
+    for (;;) {
+        const cpumoe_format_info *format = cpumoe_format_at(random_below(random, FORMAT_COUNT));
+
+        if (reference_format_of(format->format)->step && !is_always_transposed(format->format))
+            return format;
     }
 }
 
@@ -288,8 +306,8 @@ static void random_shapes_formats_and_routes_match_the_reference(void **state)
     (void)state;
     for (uint64_t seed = 0; seed < 60; seed++) {
         random_source random = {seed};
-        const cpumoe_format_info *first = cpumoe_format_at(3 + random_below(&random, 29)),
-                                 *second = cpumoe_format_at(3 + random_below(&random, 29));
+        const cpumoe_format_info *first = random_row_major_format(&random),
+                                 *second = random_row_major_format(&random);
         const size_t hidden = first->block_weights * (1 + random_below(&random, 3)),
                      width = second->block_weights * (1 + random_below(&random, 2));
         const size_t experts = 1 + random_below(&random, 9), slots = 1 + random_below(&random, 3);

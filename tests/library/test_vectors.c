@@ -31,8 +31,15 @@ static void on_each_rung(void (*test)(const engine *cpu, const cpumoe_model *vec
     cpumoe_model_close(vectors);
 }
 
+/* Unlike cmocka's assert_float_equal, this fails on a NaN. */
+static void assert_near(double found, double wanted, double relative, double absolute)
+{
+    assert_true(fabs(found - wanted) <= relative * fabs(wanted) + absolute);
+}
+
 enum { ROWS = 16, COLUMNS = 512 };
 
+/* `values` becomes NULL if the file lacks that format. */
 static cpumoe_matrix find_blocks(const cpumoe_model *vectors, const cpumoe_format_info *format,
                                  const float **values)
 {
@@ -43,9 +50,11 @@ static cpumoe_matrix find_blocks(const cpumoe_model *vectors, const cpumoe_forma
         name[i] = (char)tolower(format->name[i]);
     const tensor *packed = cm_find_tensor(vectors, "%s.packed", name),
                  *decoded = cm_find_tensor(vectors, "%s.values", name);
+    *values = packed ? (const float *)decoded->data : NULL;
+    if (!packed)
+        return matrix;
     assert_int_equal(packed->type, format->format);
     matrix.data = packed->data;
-    *values = (const float *)decoded->data;
     return matrix;
 }
 
@@ -56,11 +65,14 @@ static void the_reference_decodes_every_format_as_ggml_does(void **state)
     size_t formats = 0;
 
     (void)state;
-    for (const cpumoe_format_info *format;
-         !is_planar((format = cpumoe_format_at(1 + formats))->format); formats++) {
+    for (size_t index = 0; index < FORMAT_COUNT; index++) {
+        const cpumoe_format_info *format = cpumoe_format_at(index);
         const float *values;
         const cpumoe_matrix matrix = find_blocks(vectors, format, &values);
 
+        if (!values)
+            continue;
+        formats++;
         for (size_t i = 0; i < ROWS * COLUMNS; i++) {
             if (i % COLUMNS == 0)
                 reference_decode_row(&matrix, 0, i / COLUMNS, weights);
@@ -83,16 +95,18 @@ static void read_weights_through_kernels(const engine *cpu, const cpumoe_model *
 
     for (size_t k = 0; k < COLUMNS; k++)
         input[k][k] = 127;
-    for (size_t index = 3; !is_planar(cpumoe_format_at(index)->format); index++) {
+    for (size_t index = 0; index < FORMAT_COUNT; index++) {
         const float *values;
         const cpumoe_matrix matrix = find_blocks(vectors, cpumoe_format_at(index), &values);
 
+        if (!values || is_float_format(matrix.format))
+            continue;
         assert_ok(cpumoe_linear(cpu->workspace, &matrix, &batch, &last_error));
         reference_product(&matrix, 0, input[0], 2, 1, wanted[0]);
         assert_memory_equal(output, wanted, 2 * sizeof wanted[0]);
         for (size_t row = 0; row < ROWS / 2; row++)
             for (size_t k = 0; k < COLUMNS; k++)
-                assert_float_equal(output[k][row] / 127, values[row * COLUMNS + k], 1e-6);
+                assert_near(output[k][row] / 127, values[row * COLUMNS + k], 2e-7, 1e-6);
     }
 }
 
@@ -126,11 +140,6 @@ static void q8_k_has_the_bytes_of_ggml(void **state)
     on_each_rung(quantize_each_kind, VECTORS "/q8_k.gguf");
 }
 
-static void assert_near(double found, double wanted, double relative, double absolute)
-{
-    assert_true(fabs(found - wanted) <= relative * fabs(wanted) + absolute);
-}
-
 /* The bounds are those of docs/numerics.md. */
 static void elementary_functions_are_within_their_bounds(void **state)
 {
@@ -138,8 +147,8 @@ static void elementary_functions_are_within_their_bounds(void **state)
                        gelu_tanh = {.activation = CPUMOE_GELU_TANH};
 
     (void)state;
-    for (int step = -86000; step <= 86000; step++) {
-        const float x = (float)step / 1000;
+    for (int thousandths = -86000; thousandths <= 86000; thousandths++) {
+        const float x = (float)thousandths / 1000;
         const double wide = x, sigmoid = 1 / (1 + exp(-wide));
         const double inner = sqrt(2 / M_PI) * (wide + 0.044715 * wide * wide * wide);
 

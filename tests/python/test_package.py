@@ -52,7 +52,7 @@ def test_a_model_and_its_layers_describe_themselves(path, layer):
     assert (layer.hidden, layer.experts, layer.top_k, layer.held_experts) == (64, 8, 2, range(8))
     assert model.layer(0).held_experts == range(2, 5)
     router = model.matrix("blk.0.ffn_gate_inp")
-    assert relative_error(router(X), X @ MODEL.values["ffn_gate_inp.weight"].T) < 0.005
+    assert relative_error(router(X), X @ MODEL.values["ffn_gate_inp.weight"].T) < 1e-5
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 /* Whole layers with AMX on against off, on a host's threads that use the tiles themselves.
  * Runs on an emulated CPU with AMX, and prints the kernel that each format took. */
+#include "cli/check/bound.h"
 #include "reference/reference.h"
 #include "reference/synthetic.h"
 #include "simd/amx.h"
@@ -49,32 +50,51 @@ static void run_on_fresh_threads(void *user, size_t count, void (*task)(void *, 
         pthread_join(threads[i].thread, NULL);
 }
 
-static const char *run_layer(cpumoe_options options, const cpumoe_layer *layer,
-                             const cpumoe_batch *batch)
+static bool same_bytes(const float *a, const float *b, size_t count)
 {
-    cpumoe_context *context;
-    cpumoe_workspace *workspace;
-    cpumoe_error error;
+    return memcmp((const void *)a, (const void *)b, count * sizeof *a) == 0;
+}
 
-    options.size = sizeof options;
-    options.threads = THREADS;
-    if (cpumoe_context_create(&options, &context, &error) ||
-        cpumoe_workspace_create(context, &workspace, &error) ||
-        cpumoe_forward(workspace, layer, batch, &error)) {
-        puts(error.message);
-        exit(1);
+/* With AMX off, with it on, and with it on a host's threads. */
+static engine off_tiles, on_tiles, on_host;
+
+/* Returns the highest rung whose kernel ran. */
+static const char *run_layer(const engine *cpu, const cpumoe_layer *layer, const float *input,
+                             size_t tokens, float *output)
+{
+    const cpumoe_batch batch = {
+        .size = sizeof batch, .tokens = tokens, .input = input, .output = output};
+
+    require(cpumoe_forward(cpu->workspace, layer, &batch, &last_error));
+    return cpumoe_workspace_describe(cpu->workspace)->kernel;
+}
+
+/* Float weights give other bytes on tiles than off them. So each token must have the bytes that it
+ * has alone, and a few are held to the bound. */
+static bool float_layer_is_right(const cpumoe_layer *layer, const float *input, size_t tokens,
+                                 const float *output)
+{
+    const size_t hidden = hidden_size(layer);
+    float alone[HIDDEN], weights[EXPERTS];
+    int32_t ids[EXPERTS];
+    bool right = true;
+
+    for (size_t t = 0; t < tokens; t++, input += hidden, output += hidden) {
+        run_layer(&on_tiles, layer, input, 1, alone);
+        right &= same_bytes(alone, output, hidden);
+        if (t % (tokens / 3) == 0) {
+            reference_route(layer, input, ids, weights);
+            right &=
+                layer_output_is_right(&on_tiles, layer, input, layer->top_k, ids, weights, output);
+        }
     }
-
-    const char *kernel = cpumoe_workspace_describe(workspace)->kernel;
-    cpumoe_workspace_destroy(workspace);
-    cpumoe_context_destroy(context);
-    return kernel;
+    return right;
 }
 
 /* The other pass is F32, which never runs on tiles: so "amx" shows that this one did. */
 static void compare(cpumoe_format format, size_t width, int pass)
 {
-    static float off[TOKENS * HIDDEN], on[TOKENS * HIDDEN], on_host[TOKENS * HIDDEN];
+    static float off[TOKENS * HIDDEN], on[TOKENS * HIDDEN], hosted[TOKENS * HIDDEN];
     random_source random = {format};
     synthetic_layer made = {
         .layer = {.size = sizeof made.layer, .experts = EXPERTS, .top_k = EXPERTS}};
@@ -86,25 +106,21 @@ static void compare(cpumoe_format format, size_t width, int pass)
     made.layer.router = add_matrix(&made, &random, CPUMOE_BF16, EXPERTS, HIDDEN, 1, false);
 
     /* Far beyond the range of fp16. */
-    cpumoe_batch batch = {.size = sizeof batch,
-                          .tokens = TOKENS,
-                          .input = add_floats(&made, &random, TOKENS * HIDDEN, 1e9F),
-                          .output = off};
-    const char *without = run_layer((cpumoe_options){0}, &made.layer, &batch);
-    batch.output = on;
-    const char *with = run_layer((cpumoe_options){.amx = true}, &made.layer, &batch);
-    batch.output = on_host;
-    run_layer((cpumoe_options){.amx = true, .parallel_for = run_on_fresh_threads}, &made.layer,
-              &batch);
+    const float *input = add_floats(&made, &random, COUNT_OF(on), 1e9F);
+    const char *without = run_layer(&off_tiles, &made.layer, input, TOKENS, off);
+    const char *with = run_layer(&on_tiles, &made.layer, input, TOKENS, on);
+    run_layer(&on_host, &made.layer, input, TOKENS, hosted);
 
-    failures += !reference_agrees(on, off, TOKENS * HIDDEN, reference_format_of(format)->step);
-    failures += !reference_agrees(on_host, on, TOKENS * HIDDEN, true);
+    failures += reference_format_of(format)->step
+                    ? !same_bytes(on, off, COUNT_OF(on))
+                    : !float_layer_is_right(&made.layer, input, TOKENS, on);
+    failures += !same_bytes(hosted, on, COUNT_OF(on));
     printf("%s pass %d: off %s, on %s\n", cpumoe_format_describe(format)->name, pass, without,
            with);
     free_synthetic_layer(&made);
 }
 
-/* Layers whose blocks are packed in every way. The down matrices have the format of up. */
+/* Layers whose bundles are packed in every way. The down matrices have the format of up. */
 typedef struct {
     const char *what;
     cpumoe_format gate, up, shared, router;
@@ -124,8 +140,7 @@ static const large_case large_cases[] = {{"several chunks, and an odd count of p
 static void compare_large(const large_case *is)
 {
     const size_t count = is->tokens * is->hidden;
-    const bool exact = reference_format_of(is->gate)->step;
-    float *off = reference_allocate(3 * count, sizeof *off), *on = off + count, *alone = on + count;
+    float *off = reference_allocate(2 * count, sizeof *off), *on = off + count;
     random_source random = {is->tokens};
     synthetic_layer made = {
         .layer = {.size = sizeof made.layer, .experts = is->experts, .top_k = is->top_k}};
@@ -139,18 +154,13 @@ static void compare_large(const large_case *is)
     layer->router = add_matrix(&made, &random, is->router, is->experts, is->hidden, 1, false);
 
     const float *input = add_floats(&made, &random, count, 1);
-    cpumoe_batch batch = {
-        .size = sizeof batch, .tokens = is->tokens, .input = input, .output = off};
-    run_layer((cpumoe_options){0}, layer, &batch);
-    batch.output = on;
+    bool right = strcmp(run_layer(&on_tiles, layer, input, is->tokens, on), "amx") == 0;
 
-    bool right = strcmp(run_layer((cpumoe_options){.amx = true}, layer, &batch), "amx") == 0 &&
-                 reference_agrees(on, off, count, exact);
-    for (size_t t = 0; t < is->tokens; t += is->tokens / 3 - 1) {
-        batch = (cpumoe_batch){
-            .size = sizeof batch, .tokens = 1, .input = input + t * is->hidden, .output = alone};
-        run_layer((cpumoe_options){.amx = true}, layer, &batch);
-        right &= reference_agrees(alone, on + t * is->hidden, is->hidden, true);
+    if (reference_format_of(is->gate)->step) {
+        run_layer(&off_tiles, layer, input, is->tokens, off);
+        right &= same_bytes(on, off, count);
+    } else {
+        right &= float_layer_is_right(layer, input, is->tokens, on);
     }
     if (!right)
         printf("wrong with %s\n", is->what);
@@ -170,22 +180,20 @@ static void compare_linear(cpumoe_format format, size_t columns)
     cpumoe_batch batch = {.size = sizeof batch,
                           .tokens = MANY,
                           .input = add_floats(&made, &random, MANY * columns, 1)};
+    bool right = true;
 
     for (int amx = 0; amx < 2; amx++) {
-        const cpumoe_options options = {.size = sizeof options, .threads = 1, .amx = amx};
-        cpumoe_context *context;
-        cpumoe_workspace *workspace;
+        engine cpu = start_engine((cpumoe_options){.threads = 1, .amx = amx});
 
         batch.output = outputs[amx];
-        if (cpumoe_context_create(&options, &context, NULL) ||
-            cpumoe_workspace_create(context, &workspace, NULL) ||
-            cpumoe_linear(workspace, matrix, &batch, NULL))
-            exit(1);
-        cpumoe_workspace_destroy(workspace);
-        cpumoe_context_destroy(context);
+        require(cpumoe_linear(cpu.workspace, matrix, &batch, &last_error));
+        if (amx)
+            right = reference_format_of(format)->step
+                        ? same_bytes(outputs[1], outputs[0], COUNT_OF(outputs[0]))
+                        : product_is_within_bound(&cpu, matrix, 0, batch.input, MANY, outputs[1]);
+        stop_engine(&cpu);
     }
-    if (!reference_agrees(outputs[1], outputs[0], COUNT_OF(outputs[0]),
-                          reference_format_of(format)->step)) {
+    if (!right) {
         printf("wrong with %d tokens in %s\n", MANY, cpumoe_format_describe(format)->name);
         failures++;
     }
@@ -194,6 +202,10 @@ static void compare_linear(cpumoe_format format, size_t columns)
 
 int main(void)
 {
+    off_tiles = start_engine((cpumoe_options){.threads = THREADS});
+    on_tiles = start_engine((cpumoe_options){.threads = THREADS, .amx = true});
+    on_host = start_engine(
+        (cpumoe_options){.threads = THREADS, .amx = true, .parallel_for = run_on_fresh_threads});
     for (size_t i = 0; i < COUNT_OF(large_cases); i++)
         compare_large(&large_cases[i]);
     compare_linear(CPUMOE_Q2_K, 512);

@@ -6,7 +6,7 @@ import struct
 import numpy as np
 import pytest
 from checkpoints import SCHEMES, compressed_settings, gptq_settings, write_layer
-from common import refusal, relative_error, run_layer, tool, tool_json
+from common import float_tolerance, refusal, relative_error, run_layer, tool, tool_json
 from numpy_model import Layer
 from safetensors.numpy import load_file, save_file
 
@@ -59,7 +59,7 @@ def test_each_format_matches_float64_and_has_the_same_bytes_everywhere(tmp_path,
     quantized = name not in ("F32", "F16", "BF16", "FP8", "MXFP8")
 
     assert tool_json("info", folder)["model"]["layers"][0]["formats"]["gate"] == name
-    assert relative_error(y, layer(x)) < (0.02 if quantized else 0.005)
+    assert relative_error(y, layer(x)) < (0.02 if quantized else float_tolerance(name))
     assert run_layer(folder, x[5], "--threads", 1, layer=1).tobytes() == y[5].tobytes()
     for threads, rung in enumerate(RUNGS if quantized else [], 2):
         assert (
@@ -71,7 +71,7 @@ def test_each_format_matches_float64_and_has_the_same_bytes_everywhere(tmp_path,
 def test_block_scales_as_many_as_the_rows_are_not_taken_for_one_a_row(tmp_path):
     layer = Layer(hidden=256, width=128 * 128, experts=1, top_k=1)
     folder, x = write_layer(tmp_path / "model", layer, "fp8"), layer.tokens(2)
-    assert relative_error(run_layer(folder, x), layer(x)) < 0.005
+    assert relative_error(run_layer(folder, x), layer(x)) < float_tolerance("FP8")
 
 
 def test_gpt_oss_in_floats_is_read_transposed(tmp_path):

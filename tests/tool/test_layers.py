@@ -5,7 +5,7 @@ import sys
 import gguf
 import numpy as np
 import pytest
-from common import ROOT, relative_error, run_layer, succeed, tool_json
+from common import ROOT, float_tolerance, relative_error, run_layer, succeed, tool_json
 from gguf_files import Type, pack, write_gguf
 from numpy_model import Layer
 
@@ -53,7 +53,7 @@ def test_each_format_matches_float64_and_has_the_same_bytes_everywhere(tmp_path,
     y = run_layer(model, x)
     quantized = name not in ("F32", "F16", "BF16")
 
-    assert relative_error(y, layer(x)) < (0.025 if quantized else 0.005)
+    assert relative_error(y, layer(x)) < (0.025 if quantized else float_tolerance(name))
     assert run_layer(model, x[5], "--threads", 1).tobytes() == y[5].tobytes()
     for threads, rung in enumerate(RUNGS if quantized else [], 2):
         assert run_layer(model, x, "--isa", rung, "--threads", threads).tobytes() == y.tobytes()

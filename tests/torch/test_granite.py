@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from common import relative_error, run_layer
+from common import float_tolerance, relative_error, run_layer
 from gguf_files import pack, write_gguf
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -41,7 +41,9 @@ def traced():
 
 
 @pytest.mark.parametrize("index", LAYERS)
-@pytest.mark.parametrize(("name", "bound"), [("BF16", 0.005), ("Q8_0", 0.025), ("Q4_0", 0.17)])
+@pytest.mark.parametrize(
+    ("name", "bound"), [("BF16", float_tolerance("BF16")), ("Q8_0", 0.025), ("Q4_0", 0.17)]
+)
 def test_the_layer_chooses_the_same_experts_and_matches(tmp_path, traced, index, name, bound):
     block, x, wanted_ids, wanted = traced[index]
     gate, up = np.split(block.experts.gate_up_proj.detach().numpy(), 2, axis=1)

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from common import float_tolerance
 from compressed_tensors import ModelCompressor
 from compressed_tensors.compressors.pack_quantized.helpers import pack_to_int32
 from compressed_tensors.quantization import QuantizationConfig, apply_quantization_config
@@ -40,7 +41,8 @@ def test_each_family_that_transformers_saved_matches_its_eager_code(
 def test_half_floats_that_transformers_saved(tmp_path, family, dtype):
     model = make(family).to(dtype)
     model.save_pretrained(tmp_path)
-    assert error(cpumoe.load(tmp_path).layer(1)(X), moe_of(model.float(), X)) < 0.005
+    tolerance = float_tolerance("BF16" if dtype == torch.bfloat16 else "F16")
+    assert error(cpumoe.load(tmp_path).layer(1)(X), moe_of(model.float(), X)) < tolerance
 
 
 def test_mxfp4_means_what_transformers_expands_it_to(tmp_path):
