@@ -1,3 +1,23 @@
+# The test of the vector operations: a program for each rung, compiled as that rung's kernels are.
+add_custom_target(operations)
+string(REGEX MATCHALL "rung_[a-z0-9]+" rungs "${rung_objects}")
+list(REMOVE_ITEM rungs rung_amx) # whose operations are those of avx512bf16
+foreach(rung ${rungs})
+  string(REPLACE rung_ operations_ name ${rung})
+  add_executable(${name} EXCLUDE_FROM_ALL rungs/operations.c ../src/format/grids.c)
+  target_compile_definitions(${name} PRIVATE $<TARGET_PROPERTY:${rung},COMPILE_DEFINITIONS>)
+  # The definitions must stay scalar code, or they might become the instructions under test.
+  target_compile_options(${name} PRIVATE $<TARGET_PROPERTY:${rung},COMPILE_OPTIONS>
+    -fno-tree-vectorize -fno-tree-slp-vectorize)
+  target_link_libraries(${name} PRIVATE cpumoe_internal m -static)
+  add_dependencies(operations ${name})
+endforeach()
+
+# The rest runs on the machine that builds it.
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
 find_package(cmocka REQUIRED)
 
 file(GLOB library_tests CONFIGURE_DEPENDS library/test_*.c)
@@ -50,7 +70,7 @@ set_target_properties(stand_in_cuda PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1 C_V
 target_compile_options(stand_in_cuda PRIVATE -Wno-missing-prototypes)
 
 add_executable(tiles EXCLUDE_FROM_ALL rungs/tiles.c)
-target_link_libraries(tiles PRIVATE cpumoe_reference Threads::Threads -static)
+target_link_libraries(tiles PRIVATE cpumoe_tool Threads::Threads -static)
 
 # The AMX units again, with counters for their tile instructions. They displace the library's own.
 if(TARGET rung_amx AND CMAKE_C_COMPILER_ID STREQUAL GNU)

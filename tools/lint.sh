@@ -38,11 +38,12 @@ tidy_runs() {
     unit probes neon neon "$arm"
     unit i8mm_quantized i8mm i8mm "$arm -march=armv8.2-a+dotprod+i8mm"
     echo "bench/one_kernel.c -- $common -DRUNG=avx2 -DSIMD_HEADER=<simd/avx2.h> $avx2 -DONLY=Q4_0"
+    echo "tests/rungs/operations.c -- $common -DSIMD_HEADER=<simd/avx512.h> $avx512"
     echo "tests/rungs/rom/kernel.c -- -ffreestanding"
     for file in $(sources '*windows.c'); do
         echo "$file -- $common --target=x86_64-w64-mingw32 -isystem /usr/share/mingw-w64/include -D_WIN32_WINNT=0x0a00"
     done
-    for file in $(sources '*.c' ":!$units" ':!bench/one_kernel.c' ':!tests/rungs/rom' ':!tests/hosts' ':!*windows.c'); do
+    for file in $(sources '*.c' ":!$units" ':!bench/one_kernel.c' ':!tests/rungs/rom' ':!tests/rungs/operations.c' ':!tests/hosts' ':!*windows.c'); do
         echo "$file -- $common"
     done
 }

@@ -3,39 +3,13 @@
 import json
 
 import pytest
-from common import BUILD, ROOT, execute, succeed
+from common import BUILD, execute, succeed
+from emulators import ARM, EMULATORS, X86, bochs, each_compiler, each_rung
 
 # Of every quantized product, quantized layer and router in `check --quick --seed 1`, whose shapes
 # and token counts reach each path of each kernel. It changes only if the numerical definition does,
 # or those cases.
 LAYER_HASH = "3ae97b2026c4f650"
-
-X86 = {"gcc": BUILD, "clang": BUILD / "clang"}
-ARM = {"gcc": BUILD / "arm-gcc", "clang": BUILD / "arm-clang"}
-
-
-def bochs(model, *options):
-    return [ROOT / "tests/rungs/run-on-cpu", "-t", 600, *options, model]
-
-
-CPUS = [
-    ("scalar", X86, ["qemu-x86_64", "-cpu", "qemu64"]),
-    ("ssse3", X86, ["qemu-x86_64", "-cpu", "Conroe"]),
-    ("avx", X86, bochs("sandybridge")),
-    ("avx2", X86, bochs("haswell")),
-    ("avxvnni", X86, bochs("alderlake")),
-    ("avx512", X86, bochs("skylake-x")),
-    ("avx512vnni", X86, bochs("cascadelake")),
-    ("avx512vbmi", X86, bochs("icelake")),
-    ("avx512bf16", X86, bochs("zen4")),
-    ("neon", ARM, ["qemu-aarch64", "-cpu", "cortex-a53"]),
-    ("dotprod", ARM, ["qemu-aarch64", "-cpu", "neoverse-n1"]),
-    # qemu 7.2 has no real core with i8mm. test_objects.py rules out the rest of what `max` has.
-    ("i8mm", ARM, ["qemu-aarch64", "-cpu", "max,sve=off,sme=off"]),
-]
-EMULATORS = {rung: emulator for rung, _, emulator in CPUS}
-
-each_compiler = pytest.mark.parametrize("compiler", ["gcc", "clang"])
 
 
 def check(emulator, folder, isa="chosen"):
@@ -52,7 +26,7 @@ def info(emulator, *words, folder=BUILD):
 
 
 @each_compiler
-@pytest.mark.parametrize(("rung", "builds", "emulator"), CPUS, ids=[cpu[0] for cpu in CPUS])
+@each_rung
 def test_the_rung_is_chosen_and_has_the_references_bytes(rung, builds, emulator, compiler):
     assert check(emulator, builds[compiler]).startswith(f"{rung}: ok")
 
