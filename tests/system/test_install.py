@@ -33,12 +33,13 @@ def write_example(path):
 @pytest.mark.parametrize("compiler", [["cc", "-std=c11", "-xc"], ["c++", "-std=c++20", "-xc++"]])
 def test_the_readmes_example_builds_with_pkg_config(tmp_path, prefix, compiler):
     libraries = next(prefix.rglob("pkgconfig")).parent
-    env = {"PKG_CONFIG_PATH": str(libraries / "pkgconfig"), "LD_LIBRARY_PATH": str(libraries)}
+    env = {"PKG_CONFIG_PATH": str(libraries / "pkgconfig")}
     flags = succeed("pkg-config", "--cflags", "--libs", "cpumoe", env=env).stdout.split()
+    flags.append(f"-Wl,-rpath,{libraries}")
     write_example(tmp_path / "example.c")
     succeed(*compiler, *WARNINGS, "example.c", *flags, "-o", "example", cwd=tmp_path)
     assert "libcpumoe.so.0" in succeed("objdump", "-p", tmp_path / "example").stdout
-    assert_example_works(tmp_path / "example", env)
+    assert_example_works(tmp_path / "example")
 
 
 @pytest.mark.parametrize("target", ["cpumoe::cpumoe", "cpumoe::static"])

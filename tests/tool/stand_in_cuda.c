@@ -1,5 +1,5 @@
 /* Stands in for the CUDA driver: a device whose copies take 5 us and run at 12 GB/s, by the clock.
- * No data moves. $COPY_SECONDS replaces the 5 us. */
+ * No data moves. $COPY_SECONDS replaces the 5 us, and copies of $STALL_BYTES stall the device. */
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,8 +60,10 @@ int cuMemAlloc_v2(uint64_t *memory, size_t bytes)
 
 int cuMemcpyHtoDAsync_v2(uint64_t to, const void *from, size_t bytes, void *stream)
 {
-    const char *seconds = getenv("COPY_SECONDS");
+    const char *seconds = getenv("COPY_SECONDS"), *stall_bytes = getenv("STALL_BYTES");
 
+    if (stall_bytes && bytes == strtoul(stall_bytes, NULL, 10))
+        busy_until = now() + 0.5;
     busy_until += (seconds ? strtod(seconds, NULL) : 5e-6) + (double)bytes / 12e9;
     return bytes > to || !from || stream;
 }

@@ -201,15 +201,19 @@ def test_bench_measures_copies_through_a_driver():
 
 
 def test_bench_tries_its_advice_and_copies_nothing_where_the_fixed_cost_is_too_high():
-    def advice(seconds):
-        env = {"LD_LIBRARY_PATH": str(BUILD / "tests/cuda"), "COPY_SECONDS": seconds}
-        return tool_json(*SMALL, "--batch", 64, env=env)["results"][0]["pcie"]
+    def result(**variables):
+        env = {"LD_LIBRARY_PATH": str(BUILD / "tests/cuda"), **variables}
+        return tool_json(*SMALL, "--batch", 64, env=env)["results"][0]
 
-    cheap, dear = advice("0"), advice("0.2")
-    assert cheap["tried_experts"] >= 1 and cheap["tried_gain"] > 0
-    assert (
-        dear["tried_experts"] == dear["share_to_copy_with_fixed_cost"] == 0 < dear["share_to_copy"]
-    )
+    # Only the trial copies single experts. Those stall, so it must find the advice far slower.
+    row = result(COPY_SECONDS="0", STALL_BYTES=str(3 * 1024 * 512 * 144 // 256))
+    advised = row["pcie"]["share_to_copy_with_fixed_cost"] * row["distinct_experts"]
+    assert 1 <= row["pcie"]["tried_experts"] == pytest.approx(advised - 0.5, abs=0.501)
+    assert row["pcie"]["tried_gain"] < 0.5
+
+    dear = result(COPY_SECONDS="0.2")["pcie"]
+    assert dear["tried_experts"] == dear["share_to_copy_with_fixed_cost"] == 0
+    assert dear["share_to_copy"] > 0
 
 
 def test_bench_shows_progress_on_a_terminal_alone():

@@ -20,4 +20,7 @@ def test_the_examples_run(tmp_path, monkeypatch, page):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)
     assert examples
     for example in examples:
-        exec(example, {})
+        names = {}
+        exec(example, names)
+        if "pipeline(" in example:
+            assert names["generate"].model.config._experts_implementation == "cpumoe"
