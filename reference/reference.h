@@ -59,7 +59,7 @@ void reference_quantize_q8_k(const float *values, size_t count, uint8_t *blocks)
 void reference_product(const cpumoe_matrix *matrix, size_t expert, const float *input,
                        size_t tokens, float factor, float *output);
 
-/* The last part of that alone, for one token's sums. */
+/* Applies only the scale, the factor and the bias, to one token's sums. */
 void reference_scale_and_bias(const cpumoe_matrix *matrix, size_t expert, float factor,
                               float *sums);
 
@@ -68,13 +68,16 @@ float reference_cap(float x, float cap);
 float reference_activation(const cpumoe_layer *layer, float x);
 float reference_score(cpumoe_scoring scoring, float logit); /* not for softmax */
 
+/* Returns a new row with the norm applied to `values`, or with a copy of them if `norm` is off. */
+float *reference_normalize(cpumoe_norm norm, size_t expert, const float *values, size_t count);
+
 /* These route one token, and compute the layer for it. */
 void reference_route(const cpumoe_layer *layer, const float *input, int32_t *ids, float *weights);
 void reference_forward(const cpumoe_layer *layer, const float *input, size_t slots,
                        const int32_t *ids, const float *weights, float *output);
 
-/* reference_forward with another's products for the experts and the projections. `multiply` does
- * what reference_product does for one token. */
+/* Lets reference_forward_with take the products of the experts and projections from elsewhere, such
+ * as a kernel. `multiply` does what reference_product does, for one token. */
 typedef struct {
     void (*multiply)(void *user, const cpumoe_matrix *matrix, size_t expert, const float *input,
                      float factor, float *output);
