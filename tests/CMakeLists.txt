@@ -26,6 +26,9 @@ file(GLOB library_tests CONFIGURE_DEPENDS library/test_*.c)
 function(add_library_tests suffix tool)
   foreach(source ${library_tests})
     cmake_path(GET source STEM name)
+    if("${name}${suffix}" STREQUAL test_dependencies_thread) # one thread does all of its work
+      continue()
+    endif()
     add_executable(${name}${suffix} ${ARGN} ${source} library/support.c)
     target_link_libraries(${name}${suffix} PRIVATE ${tool} ${CMOCKA_LIBRARIES}
       -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=pthread_create,--wrap=madvise)
@@ -47,10 +50,13 @@ add_test(NAME full_check COMMAND cpumoe check --isa chosen)
 # Kernels are linked as they are: instrumented, they take many minutes to compile, and `check` runs
 # them against guard pages.
 add_custom_target(sanitized)
+set(reference_for_address ${reference_sources})
+# The reference has no threads, and watching it for races would be most of these tests' time.
+set(reference_for_thread $<TARGET_OBJECTS:cpumoe_reference>)
 foreach(sanitizer address,undefined thread)
   string(REGEX MATCH "^[a-z]+" name ${sanitizer})
   add_library(tool_${name} STATIC EXCLUDE_FROM_ALL
-    ${core_sources} ${reference_sources} ${tool_sources} ${rung_objects})
+    ${core_sources} ${reference_for_${name}} ${tool_sources} ${rung_objects})
   target_compile_options(tool_${name} PUBLIC -O1 -g -fsanitize=${sanitizer} -fno-sanitize-recover=all)
   target_link_libraries(tool_${name} PUBLIC -fsanitize=${sanitizer} cpumoe_internal Threads::Threads m)
   target_include_directories(tool_${name} PUBLIC ${PROJECT_SOURCE_DIR})

@@ -37,12 +37,13 @@ def tool_json(*words, **options):
 
 
 def refusal(*words, **options):
-    """The one line that the tool gives for bad input, after any warnings."""
+    """The one line that the tool gives for bad input, after any warnings. pytest names a temporary
+    folder after its test, so that name is cut out: its words must not pass for the tool's."""
     result = execute(BUILD / "cpumoe", *words, **options)
     assert result.returncode in (1, 2), result.stderr
     line = re.sub(r"\A(cpumoe: warning: .*\n)*", "", result.stderr)
     assert line.startswith("cpumoe: ") and line[:-1].isprintable(), result.stderr
-    return line
+    return re.sub(r"/test_\w+", "/...", line)
 
 
 def run_words(model, x, layer=0, ids=None, weights=None):

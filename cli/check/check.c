@@ -64,8 +64,8 @@ static bool check_rung(engine cpu, uint64_t seed, bool quick)
         printf("%s: FAILED %zu of %zu cases", cpu.info->isa, self.failures, self.cases);
     else
         printf("%s: ok, %zu cases", cpu.info->isa, self.cases);
-    if (self.tile_products)
-        printf(" (%zu on tiles)", self.tile_products);
+    if (self.amx_products)
+        printf(" (%zu on tiles)", self.amx_products);
     printf(", layer hash %016" PRIx64 "\n", self.layer_hash);
     fflush(stdout);
     return !self.failures;

@@ -13,8 +13,8 @@ typedef struct {
     random_source random;
     bool quick;
     size_t cases, failures;
-    size_t tile_products; /* cases in which the AMX kernels ran */
-    uint64_t layer_hash;  /* of every output that must be the same on all CPUs */
+    size_t amx_products; /* cases in which the AMX kernels ran */
+    uint64_t layer_hash; /* of every output that must be the same on all CPUs */
 } checker;
 
 /* Counts a case, and prints what it was if it failed. */
@@ -45,10 +45,10 @@ static inline bool coin(checker *self)
     return random_below(&self->random, 2);
 }
 
-/* At least `rows`, and a count that the format can take. */
+/* The fewest rows that the format can take, from `rows` on. */
 size_t rows_for(cpumoe_format format, size_t rows);
 
-/* A descriptor with no data, and such a count of rows. A planar format gets random groups. */
+/* A descriptor with no data, and such a count of rows. A planar format gets random scale groups. */
 cpumoe_matrix random_layout(checker *self, cpumoe_format format, size_t rows, size_t columns);
 
 void check_products(checker *self, const cpumoe_format_info *format);

@@ -1,5 +1,5 @@
-/* Whole layers: each format with each activation, and routers, clamps, biases, shared experts,
- * norms and latent projections in turn. */
+/* Checks whole layers. Each format meets each activation. The layer's number, its `variant`, and
+ * coin flips choose the rest: router, clamps, biases, shared expert, norms and projections. */
 #include "cli/check/check.h"
 
 #include <math.h>
@@ -70,7 +70,8 @@ static cpumoe_norm random_norm(checker *self, synthetic_layer *made, size_t coun
                          .weight_first = coin(self)};
 }
 
-/* Around routed experts that take `inner` inputs. */
+/* Adds norms and identity experts. If the routed experts take `inner` inputs rather than HIDDEN, it
+ * also adds the projections to and from that size. */
 static void add_compound_parts(checker *self, synthetic_layer *made, cpumoe_format format,
                                size_t inner)
 {

@@ -1,4 +1,5 @@
-/* Each format's product: edges, guard pages, batches and extreme codes. */
+/* Checks each format's product: every path of its kernel, extreme codes, and arbitrary bytes. The
+ * weights lie against pages that can't be read, so a kernel that reads too far crashes. */
 #include "cli/check/check.h"
 
 #include "cli/platform.h"
@@ -7,14 +8,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MARGIN = 3, UNTOUCHED = 0xee };
+enum { MARGIN = 3 /* floats after each row of outputs */, UNTOUCHED = 0xee /* their bytes */ };
 
 static bool is_float(cpumoe_format format)
 {
     return !reference_format_of(format)->step;
 }
 
-static void expect_tiles(checker *self, const cpumoe_matrix *matrix, size_t tokens)
+/* A check of AMX would prove nothing if the kernels below it had run instead. */
+static void expect_amx_kernel(checker *self, const cpumoe_matrix *matrix, size_t tokens)
 {
     const bool ran = strcmp(cpumoe_workspace_describe(self->cpu.workspace)->kernel, "amx") == 0;
     const bool due = matrix->transposed ? false
@@ -23,7 +25,7 @@ static void expect_tiles(checker *self, const cpumoe_matrix *matrix, size_t toke
                      : is_float(matrix->format) ? matrix->format == CPUMOE_BF16
                                                 : tokens >= 8;
 
-    self->tile_products += ran;
+    self->amx_products += ran;
     if (strcmp(self->cpu.info->isa, "amx") == 0)
         expect(self, ran == due, "%s with %zu tokens %s on tiles", format_name(matrix->format),
                tokens, ran ? "ran" : "didn't run");
@@ -53,7 +55,7 @@ static void multiply(checker *self, const cpumoe_matrix *matrix, const float *in
     }
     expect(self, in_bounds, "%s, %zu rows, %zu tokens: wrote outside its rows",
            format_name(matrix->format), rows, tokens);
-    expect_tiles(self, matrix, tokens);
+    expect_amx_kernel(self, matrix, tokens);
     if (!is_float(matrix->format))
         add_to_hash(self, output, tokens * rows);
     free(spaced);
@@ -170,9 +172,10 @@ cpumoe_matrix random_layout(checker *self, cpumoe_format format, size_t rows, si
         const size_t width = random_below(&self->random, 6);
 
         matrix.group_columns = width == 5 ? columns : (size_t)32 << width;
-        matrix.group_rows = format == CPUMOE_FP8 ? heights[random_below(&self->random, 4)] : 1;
+        matrix.group_rows =
+            plane_layout_of(format).spans_rows ? heights[random_below(&self->random, 4)] : 1;
         matrix.group_scale_format =
-            floats[random_below(&self->random, format == CPUMOE_FP8 ? 4 : 3)];
+            floats[random_below(&self->random, plane_layout_of(format).may_be_e8m0 ? 4 : 3)];
         matrix.zeros_less_one = is_gptq(format) && coin(self);
         matrix.zeros_borrow = matrix.zeros_less_one && coin(self);
     }
@@ -294,7 +297,7 @@ static void check_paths(checker *self, const cpumoe_format_info *format)
         !is_float(format->format) ? 512 + round_up(96, block) % 256 : round_up(293, block);
     /* Transposed rows come in eights. AWQ takes 128 at a time, and gets two such strips. */
     const size_t odd = is_always_transposed(format->format) ? 56 : 61;
-    const size_t even = format->format == CPUMOE_AWQ ? 264 : 96;
+    const size_t even = is_awq(format->format) ? 264 : 96;
 
     check_shape(self, format->format, (shape){odd, wide, MANY_TOKENS, true}, compare_each_count);
     check_shape(self, format->format, (shape){even, round_up(45, block), 9, false},

@@ -52,7 +52,8 @@ void check_quantizer(checker *self)
     }
 }
 
-/* A matrix of zeros shows its bias: so this converts the bias in, and the output out. */
+/* The interface has no call that only converts. But the product of a matrix of zeros is its bias,
+ * which is read in one format and written in another. */
 static void check_conversion(checker *self, cpumoe_format from, cpumoe_format to,
                              const void *values, size_t count)
 {
@@ -83,12 +84,12 @@ void check_conversions(checker *self)
     enum { PATTERNS = 65536 };
     static const uint32_t low_bits[] = {0,      1,      0x0fff, 0x1000, 0x1001, 0x3000,
                                         0x7fff, 0x8000, 0x8001, 0xf000, 0xffff};
-    const size_t step = self->quick ? 7 : 1, count = PATTERNS / step;
+    const size_t spacing = self->quick ? 7 : 1, count = PATTERNS / spacing;
     uint16_t *halves = reference_allocate(count, sizeof *halves);
     uint32_t *singles = reference_allocate(count, sizeof *singles);
 
     for (size_t i = 0; i < count; i++) {
-        halves[i] = (uint16_t)(i * step);
+        halves[i] = (uint16_t)(i * spacing);
         singles[i] =
             (uint32_t)halves[i] << 16 | low_bits[random_below(&self->random, COUNT_OF(low_bits))];
     }

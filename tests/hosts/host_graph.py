@@ -43,7 +43,7 @@ class Node:
 def values_of(tensor):
     if tensor.type not in (F32, I32) or not 0 < np.prod(tensor.ne) <= 2**17:
         return None
-    span = 4 + sum((count - 1) * step for count, step in zip(tensor.ne, tensor.nb, strict=True))
+    span = 4 + sum((count - 1) * stride for count, stride in zip(tensor.ne, tensor.nb, strict=True))
     memory = ctypes.string_at(tensor.data, span)
     kind = np.float32 if tensor.type == F32 else np.int32
     return np.ndarray(tensor.ne[::-1], kind, memory, 0, tensor.nb[::-1]).squeeze()

@@ -64,8 +64,9 @@ def compare_logits(host, *models, prefix=EXEC, env=None, cwd=None):
     return [median_error(model) for model in models], ours.stderr, own.stderr
 
 
-def steps_in(log):
-    """For each graph: MoE layers, dense layers, expert products, dense products, their calls."""
+def counts_in(log):
+    """What the plug-in says that it ran. A row for each graph counts its MoE layers, dense layers,
+    expert products and dense products, and the calls that those dense products took."""
     lines = re.findall(r"^cpumoe: graph of \d+ nodes: (.*)", log, re.M)
     return np.array([re.findall(r"\d+", line) for line in lines], int).reshape(-1, 5)
 

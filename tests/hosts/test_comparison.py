@@ -14,7 +14,11 @@ def test_compare_reads_the_oldest_and_the_newest_llama_bench(tmp_path):
         words = host / "bin/llama-bench", "-m", model, "-p", 8, "-n", 4, "-d", "0,8", "-t", 1
         tests = json.loads(tool("compare", "--rounds", 2, "--json", "--", *words).stdout)["tests"]
         assert [test["test"] for test in tests] == ["pp8", "tg4", "pp8 @ d8", "tg4 @ d8"]
-        assert all(test["gain"] > 0 for test in tests)
+        # Measured speeds differ, as they wouldn't if another column or one run had been read.
+        speeds = {
+            test[f"{side}_tokens_per_second"] for test in tests for side in ("host", "plugin")
+        }
+        assert len(speeds) == 8
 
 
 def test_the_advised_command_runs_with_the_plugin(tmp_path):

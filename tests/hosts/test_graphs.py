@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 from common import succeed
-from hosts import DEBUG, HERE, PLUGIN, each_host, steps_in
+from hosts import DEBUG, HERE, PLUGIN, counts_in, each_host
 
 pytestmark = each_host
 
@@ -31,11 +31,11 @@ def job(host, name, *arguments):
     return json.loads(result.stdout), result.stderr
 
 
-def check_layers(host, cases, steps):
-    """`steps` is how many fused layers and how many single products each case must run as."""
+def check_layers(host, cases, counts):
+    """`counts` is how many fused layers and how many single products each case must run as."""
     errors, log = job(host, "layers", cases)
-    for case, error, found in zip(cases, errors, steps_in(log), strict=True):
-        assert error < 1e-5 and (found[0], found[2]) == steps, case
+    for case, error, found in zip(cases, errors, counts_in(log), strict=True):
+        assert error < 1e-5 and (found[0], found[2]) == counts, case
 
 
 def random_cases(count, *always):
@@ -73,18 +73,18 @@ def test_anything_else_is_right_node_by_node(host):
 
 def test_products_that_run_ahead_of_their_turn_disturb_nothing(host):
     errors, log = job(host, "products", 150)
-    _, dense_layers, _, products, calls = steps_in(log).sum(axis=0)
+    _, dense_layers, _, products, calls = counts_in(log).sum(axis=0)
     assert max(errors) < 1e-4 and dense_layers > 100 and products > 1.2 * calls
 
 
 def test_an_input_of_half_floats_is_taken(host):
     error, log = job(host, "half_input")
-    assert error < 1e-5 and steps_in(log)[0, 3] == 1
+    assert error < 1e-5 and counts_in(log)[0, 3] == 1
 
 
 def test_a_product_with_an_unknown_parameter_is_left(host):
     error, log = job(host, "unknown_parameter")
-    assert error == 0 and not len(steps_in(log))
+    assert error == 0 and not len(counts_in(log))
 
 
 def test_backends_compute_side_by_side(host):

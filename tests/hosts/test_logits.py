@@ -5,7 +5,7 @@ import re
 import pytest
 from common import succeed
 from generated import FORMS, Model
-from hosts import NEWEST, OLDEST, compare_logits, each_host, steps_in
+from hosts import NEWEST, OLDEST, compare_logits, counts_in, each_host
 
 GRAPHS = 9
 
@@ -14,7 +14,7 @@ GRAPHS = 9
 @pytest.mark.parametrize("form", FORMS)
 def test_each_graph_form_runs_fused_and_agrees_with_the_host(tmp_path, host, form):
     (error,), log, own_log = compare_logits(host, FORMS[form].write(tmp_path / "model.gguf"))
-    moe_layers, _, expert_products, dense_products, _ = steps_in(log).sum(axis=0)
+    moe_layers, _, expert_products, dense_products, _ = counts_in(log).sum(axis=0)
     assert 0 < error < 0.03
     assert (moe_layers, expert_products) == (2 * GRAPHS, 0) and dense_products
     assert log.count("cpumoe: running ") == 1 and "CPU_REPACK model buffer" not in log
@@ -27,7 +27,7 @@ def test_a_dense_model_is_taken_too(tmp_path, host):
     (error,), log, _ = compare_logits(host, model)
     assert 0 < error < 0.03
     # Q, K and V are one call, and the output projection another. Then comes the output matrix.
-    assert steps_in(log).tolist() == [[0, 2, 0, 9, 5]] * GRAPHS
+    assert counts_in(log).tolist() == [[0, 2, 0, 9, 5]] * GRAPHS
 
 
 def test_the_report_has_the_share_taken_and_the_reasons_for_the_rest(tmp_path):
@@ -39,7 +39,7 @@ def test_the_report_has_the_share_taken_and_the_reasons_for_the_rest(tmp_path):
 
     for take, taken in ("all", total - looked_up), ("experts", experts):
         (error,), log, _ = compare_logits(NEWEST, path, env={"CPUMOE_TAKE": take})
-        assert error < 0.03 and steps_in(log)[:, 3].any() == (take == "all")
+        assert error < 0.03 and counts_in(log)[:, 3].any() == (take == "all")
         assert re.search(
             rf"running {taken * 100 // total}% of the {total / 1e6:.1f} MB .* on \w+, in ggml 1\.0",
             log,
@@ -60,7 +60,7 @@ def test_a_bad_setting_is_one_line_and_the_host_runs_on(tmp_path, setting):
 def test_a_split_model_is_taken(tmp_path):
     Model().write(tmp_path / "model.gguf", split_max_tensors=10)
     (error,), log, _ = compare_logits(NEWEST, min(tmp_path.glob("*.gguf")))
-    assert error < 0.03 and steps_in(log)[:, 0].sum() == 2 * GRAPHS
+    assert error < 0.03 and counts_in(log)[:, 0].sum() == 2 * GRAPHS
 
 
 def test_every_architecture_of_the_newest_host_agrees_and_is_fused(tmp_path):
@@ -74,15 +74,15 @@ def test_every_architecture_of_the_newest_host_agrees_and_is_fused(tmp_path):
             model.unlink()
     logs = re.split("^== .*", log, flags=re.M)[1:-1]
     found = {
-        model.stem: (error, steps_in(part).sum(axis=0))
+        model.stem: (error, counts_in(part).sum(axis=0))
         for model, error, part in zip(models, errors, logs, strict=True)
     }
     assert len(found) > 100
     assert {name: error for name, (error, _) in found.items() if not error < 2e-3} == {}
-    assert all(steps[3] for _, steps in found.values())
+    assert all(counts[3] for _, counts in found.values())
     # The first has single products with experts in its attention. The second weights its inputs,
     # which is fused for one slot as in the real model, but here it has two.
-    unfused = [name for name, (_, steps) in found.items() if steps[2]]
+    unfused = [name for name, (_, counts) in found.items() if counts[2]]
     assert unfused == ["k2-horizon-moe", "llama4-moe"]
     for name in "mistral4", "kimi-k3", "muse-spark":
         assert found[f"{name}-moe"][1][0], name

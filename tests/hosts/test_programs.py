@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from common import relative_error, succeed
 from generated import FORMS, Model
-from hosts import DEBUG, EXEC, NEWEST, OLDEST, free_port, steps_in
+from hosts import DEBUG, EXEC, NEWEST, OLDEST, counts_in, free_port
 
 CHUNKS = 4
 TEXT = "-f", "/usr/share/common-licenses/GPL-3", "-c", 64, "-b", 64, "--chunks", CHUNKS, "-t", 2
@@ -52,14 +52,14 @@ def divergence(host, model, *options, env=None):
 )
 def test_options_that_place_weights_or_threads_still_reach_the_plugin(tmp_path, host, options):
     found, log, _ = divergence(host, Model().write(tmp_path / "model.gguf"), *options.split())
-    assert found < 5e-4 and steps_in(log)[:, 0].sum() == 2 * CHUNKS
+    assert found < 5e-4 and counts_in(log)[:, 0].sum() == 2 * CHUNKS
 
 
 def test_a_layer_with_lora_runs_node_by_node(tmp_path):
     model = Model()
     path = model.write(tmp_path / "model.gguf")
     found, log, _ = divergence(NEWEST, path, "--lora", model.write_lora(tmp_path / "lora.gguf"))
-    moe_layers, _, expert_products, *_ = steps_in(log)[-1]
+    moe_layers, _, expert_products, *_ = counts_in(log)[-1]
     assert found < 5e-4 and moe_layers == 1 and expert_products >= 3
 
 
@@ -75,7 +75,7 @@ def test_an_evaluation_callback_sees_each_node(tmp_path):
             for each in gguf.GGUFReader(output).tensors
             if each.name == "blk.0.ffn_down_exps.weight.in_sum2"
         ]
-    assert steps_in(log)[:, 2].any() and relative_error(*sums) < 0.01
+    assert counts_in(log)[:, 2].any() and relative_error(*sums) < 0.01
 
 
 # ---- Beside a GPU, for which the host's RPC device on loopback stands in ----
@@ -125,7 +125,7 @@ def placement(log):
 def test_beside_a_gpu_all_is_placed_as_without_us(tmp_path, gpu, form, options, layers_on_cpu):
     model = (FORMS | {"divided": Model("mellum")})[form].write(tmp_path / "model.gguf")
     found, log, own_log = divergence(NEWEST, model, *gpu, *options.split(), env=SHOW_PLACES)
-    moe_layers, _, expert_products, *_ = steps_in(log).sum(axis=0)
+    moe_layers, _, expert_products, *_ = counts_in(log).sum(axis=0)
     assert found < 5e-4 and (moe_layers, expert_products) == (CHUNKS * layers_on_cpu, 0)
     assert placement(log) == placement(own_log)
     assert {backend for _, backend in placement(log)[0]} >= {"CPU", "RPC0"}
@@ -137,5 +137,5 @@ def test_the_cpus_share_beside_a_gpus_cache_of_experts_is_fused(tmp_path, gpu, f
     options = "-ngl 99 --cpu-moe -ub 1 --moe-cache-mib 2 --moe-cache-cpu-share 0.5"
     found, log, _ = divergence(NEWEST, model, *gpu, *options.split(), env=SHOW_PLACES)
     assert "ffn_moe_down_merged" in log, "the CPU had no share"
-    moe_layers, _, expert_products, *_ = steps_in(log).sum(axis=0)
+    moe_layers, _, expert_products, *_ = counts_in(log).sum(axis=0)
     assert found < 5e-4 and moe_layers and not expert_products

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from common import BUILD, CACHE, execute, succeed
 from generated import Model
-from hosts import DEBUG, HERE, median_error, only_with_all_hosts, steps_in
+from hosts import DEBUG, HERE, counts_in, median_error, only_with_all_hosts
 
 pytestmark = only_with_all_hosts
 
@@ -37,7 +37,7 @@ def check_logits(folder, *prefix, env=None):
     model, program = Model(dense_format="Q4_K").write(folder / "model.gguf"), folder / "logits.exe"
     succeed("wine", program, ".own", model, env=WINE)
     log = succeed("wine", *prefix, program, ".ours", model, env=WINE | DEBUG | (env or {})).stderr
-    assert 0 < median_error(model) < 0.03 and steps_in(log)[:, 0].sum() == 2 * 9
+    assert 0 < median_error(model) < 0.03 and counts_in(log)[:, 0].sum() == 2 * 9
     assert log.count("cpumoe: running") == 1 and "cpumoe: warning" not in log
     assert "== 1 backends, 1 devices" in log and "CPU_REPACK model buffer" not in log
 

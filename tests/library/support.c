@@ -1,5 +1,7 @@
 #include "tests/library/support.h"
 
+#include "runtime/workspace.h"
+
 #include <errno.h>
 #include <pthread.h>
 #include <sys/mman.h>
@@ -91,6 +93,13 @@ void assert_matches_reference(const cpumoe_layer *layer, const cpumoe_batch *bat
     }
     free(wanted);
     free(ids);
+}
+
+void spoil_workspace(cpumoe_workspace *workspace)
+{
+    for (const buffer *each = workspace->buffers; each < workspace->buffers + BUFFER_COUNT; each++)
+        if (each->allocation)
+            memset(each->allocation, 0xff, each->capacity);
 }
 
 synthetic_layer fixture;

@@ -62,6 +62,9 @@ cpumoe_batch make_test_batch(synthetic_layer *made, size_t tokens);
 /* Compares each token's bytes with the reference's. The batch is dense F32. */
 void assert_matches_reference(const cpumoe_layer *layer, const cpumoe_batch *batch);
 
+/* Fills a workspace's memory with NaNs, so that nothing useful is left from an earlier call. */
+void spoil_workspace(cpumoe_workspace *workspace);
+
 /* A test layer and an engine of three threads, fresh for each LAYER_TEST. */
 extern synthetic_layer fixture;
 extern engine fixture_cpu;

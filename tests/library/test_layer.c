@@ -59,10 +59,7 @@ static void stale_memory_changes_nothing(void **state)
 
     (void)state;
     assert_ok(forward(&batch));
-    for (const buffer *each = fixture_cpu.workspace->buffers;
-         each < fixture_cpu.workspace->buffers + BUFFER_COUNT; each++)
-        if (each->allocation)
-            memset(each->allocation, 0xff, each->capacity);
+    spoil_workspace(fixture_cpu.workspace);
     memset(batch.output, 0xff, batch.tokens * HIDDEN * sizeof(float));
     assert_ok(forward(&batch));
     assert_matches_reference(&fixture.layer, &batch);
@@ -203,10 +200,10 @@ static void experts_may_lie_past_four_gibibytes_or_anywhere(void **state)
 static void (*counted_kernel)(const product *job);
 static atomic_size_t rows_read;
 
-static void count_rows(const product *work)
+static void count_rows(const product *args)
 {
-    rows_read += work->rows;
-    counted_kernel(work);
+    rows_read += args->rows;
+    counted_kernel(args);
 }
 
 static void each_distinct_expert_is_read_once_in_both_passes(void **state)

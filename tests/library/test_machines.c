@@ -78,7 +78,6 @@ static void amx_needs_its_state_and_fp16_its_own_bit(void **state)
 {
     x86_registers registers = {SAPPHIRE_RAPIDS, 0x602e7};
     const rung amx = cm_find_rung("amx");
-    kernel_table table;
 
     (void)state;
     assert_int_equal(cm_missing_feature(amx, cm_x86_features(&registers).usable), FEATURE_COUNT);
@@ -89,10 +88,18 @@ static void amx_needs_its_state_and_fp16_its_own_bit(void **state)
     registers.xcr0 = 0x2e7;
     assert_int_equal(cm_missing_feature(amx, cm_x86_features(&registers).usable), FEATURE_AMX_TILE);
     assert_true(cm_x86_features(&registers).unsaved & HAS(AMX_TILE));
+}
 
+static void the_scalar_rung_has_a_kernel_for_every_format(void **state)
+{
+    kernel_table table = {0};
+
+    (void)state;
     cm_fill_table(&table, RUNG_scalar, 0);
-    for (size_t i = 0; i < FORMAT_COUNT; i++)
+    for (size_t i = 0; i < FORMAT_COUNT; i++) {
+        assert_non_null(table.products[i].run);
         assert_int_equal(table.products[i].rung, RUNG_scalar);
+    }
 }
 
 static void arm_features_come_from_hwcaps(void **state)
@@ -296,6 +303,7 @@ int main(void)
         cmocka_unit_test(each_x86_cpu_gets_its_rung),
         cmocka_unit_test(amx_needs_its_state_and_fp16_its_own_bit),
 #endif
+        cmocka_unit_test(the_scalar_rung_has_a_kernel_for_every_format),
         cmocka_unit_test(arm_features_come_from_hwcaps),
         TOPOLOGY_TEST(threads_follow_physical_cores_within_the_mask),
         TOPOLOGY_TEST(efficiency_cores_count),

@@ -1,4 +1,4 @@
-/* Whole layers with AMX on against off, on a host's threads that use the tiles themselves.
+/* Whole layers with AMX on against off, on a host's threads that use AMX themselves.
  * Runs on an emulated CPU with AMX, and prints the kernel that each format took. */
 #include "cli/check/bound.h"
 #include "reference/reference.h"
@@ -22,7 +22,7 @@ typedef struct {
     size_t index;
 } host_thread;
 
-/* Odd threads have tiles of another shape, and even ones have released theirs. */
+/* Odd threads have their tmm registers in another shape, and even ones have released theirs. */
 static void *run_task(void *argument)
 {
     const host_thread *self = argument;

@@ -21,8 +21,8 @@ def prefix(tmp_path_factory):
     return (folder / "first").rename(folder / "second")
 
 
-def assert_example_works(program, env=None):
-    printed = succeed(program, LAYER.write(program.parent), env=env).stdout
+def assert_example_works(program):
+    printed = succeed(program, LAYER.write(program.parent)).stdout
     assert float(printed) == pytest.approx(LAYER(np.eye(1, LAYER.hidden))[0, 0], 1e-4)
 
 

@@ -132,13 +132,14 @@ def test_bench_has_a_consistent_row_for_each_case():
         )
         assert row["share_of_read_limit"] == pytest.approx(row["gbs"] / row["read_limit_gbs"], 1e-3)
         assert row["distinct_experts"] <= min(8 * row["batch"], 32) and row["router_ms"] > 0
-    assert report["fixed_cost_us"] > 0 and report["sharing_cost_us"] >= 0
+    assert report["fixed_cost_us"] > 0
     assert not any("cache" in warning for warning in report["warnings"])
 
 
 def test_bench_takes_a_mix_and_llama_cpps_words():
-    (row,) = tool_json(*SMALL, "--dtype", "q4_k_m", "--batch", 1, "-t", 1)["results"]
-    assert (row["dtype"], row["threads"]) == ("Q4_K_M", 1)
+    report = tool_json(*SMALL, "--dtype", "q4_k_m", "--batch", 1, "-t", 1)
+    (row,) = report["results"]
+    assert (row["dtype"], row["threads"], report["sharing_cost_us"]) == ("Q4_K_M", 1, 0)
     bits = row["gbs"] * row["ms"] * 1e6 / 1024 / 512 / 3
     assert 4.499 < bits < (2 * 4.5 + 6.5625) / 3 + 0.001
 

@@ -37,3 +37,20 @@ def test_the_library_is_small_and_needs_libc_alone():
     assert (BUILD / "libcpumoe.so").stat().st_size < 8 * 2**20
     needed = re.findall(r"NEEDED\s+(\S+)", succeed("objdump", "-p", BUILD / "libcpumoe.so").stdout)
     assert {name for name in needed if not name.startswith(("ld-", "libpthread"))} == {"libc.so.6"}
+
+
+def test_a_format_is_named_by_its_line_of_the_list_and_never_by_its_place():
+    names = set(re.findall(r"X\((\w+), \w+, \d", (ROOT / "src/format/list.h").read_text()))
+    assert {"F32", "Q4_K", "AWQ"} < names
+
+    def matches(pattern, *places):
+        files = (path for place in places for path in ROOT.glob(f"{place}.[ch]"))
+        return {
+            (path.name, found) for path in files for found in re.findall(pattern, path.read_text())
+        }
+
+    general = (f"src/{folder}/*" for folder in ("format", "layer", "os", "runtime", "dispatch"))
+    quantized = "|".join(names - {"F32", "F16", "BF16"})
+    assert not matches(rf"\bCPUMOE_(?:{quantized})\b", *general, "reference/synthetic")
+    compared = rf" [<>]=? (?:CPUMOE|FORMAT)_(?:{'|'.join(names)})\b"
+    assert not matches(compared, "src/**/*", "cli/**/*", "reference/*")
