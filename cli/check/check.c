@@ -58,6 +58,7 @@ static bool check_rung(engine cpu, uint64_t seed, bool quick)
         check_products(&self, cpumoe_format_at(i));
     check_quantizer(&self);
     check_conversions(&self);
+    check_special_values(&self);
     stop_engine(&self.one_thread);
 
     if (self.failures)

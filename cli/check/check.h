@@ -54,4 +54,5 @@ cpumoe_matrix random_layout(checker *self, cpumoe_format format, size_t rows, si
 void check_products(checker *self, const cpumoe_format_info *format);
 void check_quantizer(checker *self);
 void check_conversions(checker *self);
+void check_special_values(checker *self);
 void check_layers(checker *self);

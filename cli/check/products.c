@@ -309,11 +309,32 @@ static void check_paths(checker *self, const cpumoe_format_info *format)
                     compare_each_count);
 }
 
+/* Each type of scale, and each way of storing GPTQ's zeros, which random layouts may miss. The
+ * first has the most bytes of scales, and so the most to read near the end of their plane. */
+static void check_scale_layouts(checker *self, cpumoe_format format)
+{
+    static const cpumoe_format types[] = {CPUMOE_F32, CPUMOE_F16, CPUMOE_BF16};
+    const shape size = {rows_for(format, 16), 256, 5, true};
+
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        cpumoe_matrix matrix = dense_matrix(format, size.rows, size.columns);
+
+        matrix.group_scale_format = types[i];
+        matrix.group_columns = (size_t)32 << i;
+        matrix.zeros_less_one = is_gptq(format) && i >= 1;
+        matrix.zeros_borrow = is_gptq(format) && i == 2;
+        make_dense(&matrix);
+        check_matrix(self, matrix, size, compare_each_count);
+    }
+}
+
 void check_products(checker *self, const cpumoe_format_info *format)
 {
     const size_t block = format->block_weights;
 
     check_paths(self, format);
+    if (has_float_scales(format->format))
+        check_scale_layouts(self, format->format);
     for (size_t round = 0; !self->quick && round < 24; round++) {
         shape size = {.at_end = round % 2};
 

@@ -21,6 +21,11 @@ static void a_bad_layer_is_refused_by_name(void **state)
     assert_rejects(layer->first_expert, 12, CPUMOE_BAD_ARGUMENT, "from number 12");
     assert_rejects(layer->activation, (cpumoe_activation)7, CPUMOE_UNSUPPORTED, "activation 7");
     assert_rejects(layer->scoring, (cpumoe_scoring)9, CPUMOE_UNSUPPORTED, "scoring 9");
+
+    layer->groups = 6, layer->top_groups = 2;
+    assert_rejects(layer->top_groups, 7, CPUMOE_BAD_ARGUMENT, "top_groups is 7");
+    assert_rejects(layer->top_k, 5, CPUMOE_BAD_ARGUMENT, "2 groups hold only 4 experts");
+    assert_rejects(layer->scoring, CPUMOE_SPARSEMIXER, CPUMOE_UNSUPPORTED, "and no groups");
 }
 
 static void a_bad_matrix_is_refused_by_name(void **state)

@@ -9,7 +9,7 @@ from emulators import ARM, EMULATORS, X86, bochs, each_compiler, each_rung
 # Of every quantized product, quantized layer and router in `check --quick --seed 1`, whose shapes
 # and token counts reach each path of each kernel. It changes only if the numerical definition does,
 # or those cases.
-LAYER_HASH = "3ae97b2026c4f650"
+LAYER_HASH = "a812a04734f3b528"
 
 
 def check(emulator, folder, isa="chosen"):

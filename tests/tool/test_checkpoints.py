@@ -261,6 +261,7 @@ def test_a_faulty_config_is_named(folder, content, words):
     ("old", "new", "words"),
     [
         ('"shape":[', '"shape":[3,', "its shape takes"),
+        ('"dtype":"F32"', '"dtype":"F16"', "its shape takes"),
         ('"shape":[', '"shape":[1,1,1,1,1,1,1,', "at most 8"),
         ('"shape":[', '"shape":[-1,', "needs a dtype"),
         ('"data_offsets":[0,', '"data_offsets":[99999999,', "rising"),
@@ -271,6 +272,30 @@ def test_a_faulty_config_is_named(folder, content, words):
 def test_a_faulty_header_is_named(folder, old, new, words):
     edit_header(folder, lambda header: header.replace(old, new, 1))
     assert words in refusal("info", folder)
+
+
+def test_a_short_last_group_of_desc_act_takes_no_more_columns_than_it_has(tmp_path):
+    folder = write_layer(tmp_path / "model", Layer(hidden=96, width=64), "gptq-desc-act")
+    tensors = load_file(folder / "model.safetensors")
+    edit_config(folder, quantization_config=gptq_settings(64, desc_act=True))
+    # Half as many scale groups. Of 96 columns, the second group has 32.
+    for name, each in tensors.items():
+        if name.endswith((".scales", ".qzeros")):
+            tensors[name] = each[::2].copy()
+        elif name.endswith(".g_idx"):
+            tensors[name] = each // 2
+    edit_tensors(folder, tensors)
+    tool("info", folder)
+    edit_tensors(folder, {f"{UP}.g_idx": np.arange(96, dtype="i") % 2})
+    assert "64 columns in each group" in refusal("info", folder)
+
+
+def test_an_index_may_spell_any_character_of_a_files_name_as_an_escape(folder):
+    wanted, name = run_layer(folder, X), "é€😀.safetensors"
+    index = {"weight_map": dict.fromkeys(load_file(folder / "model.safetensors"), name)}
+    (folder / "model.safetensors").rename(folder / name)
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index, ensure_ascii=True))
+    assert np.array_equal(run_layer(folder, X), wanted)
 
 
 def test_a_header_may_have_any_length_and_escapes(folder):

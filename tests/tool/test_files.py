@@ -87,6 +87,10 @@ def test_routes_may_be_given(model, dtype):
         ({"x": X, "ids": np.zeros((6, 2)), "weights": np.ones((6, 2))}, "integer ids"),
         ({"x": X, "ids": np.full((6, 2), 8), "weights": np.ones((6, 2))}, "expert 8"),
         ({"x": X, "ids": np.full((6, 2), 2**32), "weights": np.ones((6, 2))}, "4294967296"),
+        (
+            {"x": X, "ids": np.full((6, 2), 2**64 - 1, "u8"), "weights": np.ones((6, 2))},
+            "out of range",
+        ),
     ],
 )
 def test_bad_arrays_are_named_and_the_old_output_stays(model, arrays, words):
@@ -167,6 +171,20 @@ def test_a_gguf_file_cut_anywhere_is_refused(model):
 def test_damage_to_a_gguf_file_is_named(model, after, skip, data, words):
     patch(model, after, skip, data)
     assert words in refusal(*run_words(model, X))
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"{}.swiglu_clamp_exp": [1.0, 2.0]}, "has 2 values, and none for layer 2"),
+        ({"{}.expert_count": 8.5}, "is 8.5; expected a whole number"),
+        ({"{}.expert_count": [8, 8, -8]}, "is -8; expected a whole number"),
+        ({"{}.expert_count": "8"}, "stored as a string"),
+    ],
+)
+def test_a_key_that_holds_no_fit_number_is_named(tmp_path, keys, words):
+    model = Layer("deepseek4", gating=4, index=2).write(tmp_path, keys)
+    assert words in refusal(*run_words(model, X, layer=2))
 
 
 def test_what_is_no_model_is_named(tmp_path):
