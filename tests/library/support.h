@@ -36,11 +36,11 @@
 /* Breaks one field, expects an error that names it and no output in `batch`, and mends it. */
 #define assert_rejects(field, value, status, words)     \
     do {                                                \
-        const __typeof__(field) sound = (field);        \
+        const __typeof__(field) before = (field);       \
         (field) = (value);                              \
         assert_refused(forward(&batch), status, words); \
         assert_true(isnan(((float *)batch.output)[0])); \
-        (field) = sound;                                \
+        (field) = before;                               \
     } while (0)
 
 void fail_test(const char *what, const char *file, int line);

@@ -108,7 +108,7 @@ static void a_lack_of_memory_leaves_the_output_alone(void **state)
 
 static void what_it_cant_mean_is_refused_by_name(void **state)
 {
-    const cpumoe_batch batch = make_test_batch(&fixture, 2);
+    cpumoe_batch batch = make_test_batch(&fixture, 2);
     cpumoe_layer *layer = &fixture.layer;
 
     (void)state;
@@ -119,6 +119,8 @@ static void what_it_cant_mean_is_refused_by_name(void **state)
     assert_rejects(layer->identity_experts, SIZE_MAX, CPUMOE_BAD_ARGUMENT, "leave no held expert");
     assert_rejects(layer->output_norm.epsilon, 0, CPUMOE_BAD_ARGUMENT, "output_norm: epsilon is 0");
     assert_rejects(layer->router_norm.per_expert, true, CPUMOE_BAD_ARGUMENT, "only expert_norm");
+    batch.ids = (const int32_t[2 * TOP_K]){0}, batch.weights = batch.input;
+    assert_rejects(batch.output_per_slot, true, CPUMOE_UNSUPPORTED, "takes no projections");
     assert_rejects(layer->held_experts, 5, CPUMOE_UNSUPPORTED, "a norm of the experts' sum");
     layer->output_norm = layer->routed_output_norm = (cpumoe_norm){0};
     assert_rejects(layer->held_experts, 5, CPUMOE_UNSUPPORTED, "from_latent's bias");

@@ -42,6 +42,13 @@ static void a_bad_matrix_is_refused_by_name(void **state)
     assert_rejects(down->row_stride, 53, CPUMOE_BAD_ARGUMENT, "a row takes 54 bytes");
     assert_rejects(down->expert_stride, SIZE_MAX / 4, CPUMOE_BAD_ARGUMENT, "more than all memory");
     assert_rejects(down->bias_format, CPUMOE_Q8_0, CPUMOE_BAD_ARGUMENT, "bias");
+
+    const void *all_but_the_last[EXPERTS] = {NULL};
+    for (size_t i = 0; i + 1 < EXPERTS; i++)
+        all_but_the_last[i] = down->data;
+    down->data = NULL;
+    assert_rejects(down->expert_data, all_but_the_last, CPUMOE_BAD_ARGUMENT,
+                   "expert_data[11] is NULL");
 }
 
 static void a_bad_batch_is_refused_by_name(void **state)
@@ -53,6 +60,7 @@ static void a_bad_batch_is_refused_by_name(void **state)
     batch.ids = ids, batch.weights = batch.input;
     assert_rejects(ids[5], EXPERTS, CPUMOE_BAD_ARGUMENT, "token 1 has expert 12 in slot 2");
     assert_rejects(ids[0], -2, CPUMOE_BAD_ARGUMENT, "expert -2");
+    assert_rejects(batch.slots, SIZE_MAX, CPUMOE_BAD_ARGUMENT, "; expected 1 to");
     assert_rejects(batch.weights, NULL, CPUMOE_BAD_ARGUMENT, "weights is NULL");
     assert_rejects(batch.ids, NULL, CPUMOE_BAD_ARGUMENT, "ids is NULL");
     assert_rejects(batch.input, NULL, CPUMOE_BAD_ARGUMENT, "input is NULL");
@@ -64,6 +72,30 @@ static void a_bad_batch_is_refused_by_name(void **state)
                    "workspace is NULL");
     assert_int_equal(cpumoe_forward(fixture_cpu.workspace, NULL, NULL, NULL), CPUMOE_BAD_ARGUMENT);
     assert_ok(forward(&(cpumoe_batch){.size = sizeof batch}));
+}
+
+static void the_other_calls_name_their_bad_arguments(void **state)
+{
+    const float values[256] = {0};
+    uint8_t block[292];
+    cpumoe_model *model;
+    const cpumoe_layer *layer;
+    const cpumoe_matrix *matrix;
+
+    (void)state;
+#define REFUSED(function, words, ...) \
+    assert_refused(function(__VA_ARGS__, &last_error), CPUMOE_BAD_ARGUMENT, words)
+
+    REFUSED(cpumoe_quantize_q8_k, "count is 255", fixture_cpu.context, values, 255, block);
+    REFUSED(cpumoe_quantize_q8_k, "context is NULL", NULL, values, 256, block);
+    REFUSED(cpumoe_quantize_q8_k, "values is NULL", fixture_cpu.context, NULL, 256, block);
+    REFUSED(cpumoe_quantize_q8_k, "blocks is NULL", fixture_cpu.context, values, 256, NULL);
+    REFUSED(cpumoe_wait, "workspace is NULL", NULL);
+    REFUSED(cpumoe_model_open, "path is NULL", NULL, NULL, &model);
+    REFUSED(cpumoe_model_open, "model is NULL", "path", NULL, NULL);
+    REFUSED(cpumoe_model_layer_sized, "model is NULL", NULL, 0, sizeof *layer, &layer);
+    REFUSED(cpumoe_model_matrix, "model is NULL", NULL, "name", &matrix);
+#undef REFUSED
 }
 
 static void descriptors_may_come_from_older_and_newer_headers(void **state)
@@ -205,7 +237,17 @@ static void a_bad_planar_or_transposed_matrix_is_refused_by_name(void **state)
     REFUSED_WITH(rows = 8, CPUMOE_UNSUPPORTED, "needs 16 or more");
     REFUSED_WITH(format = CPUMOE_INT4, CPUMOE_UNSUPPORTED, "INT4 can't be transposed");
     REFUSED_WITH(reserved[1] = true, CPUMOE_UNSUPPORTED, "sets a field");
+    REFUSED_WITH(zeros_borrow = true, CPUMOE_UNSUPPORTED, "zeros_borrow needs zeros_less_one");
+    sound = add_matrix(&fixture, &(random_source){1}, CPUMOE_UINT4, 16, HIDDEN, 1, false);
+    REFUSED_WITH(zeros_less_one = true, CPUMOE_UNSUPPORTED, "is for GPTQ, not UINT4");
 #undef REFUSED_WITH
+
+    /* It would be summed in another order, and so rank the experts differently. */
+    cpumoe_matrix router = dense_matrix(CPUMOE_F32, 16, HIDDEN);
+    router.transposed = true;
+    make_dense(&router);
+    router.data = batch.input;
+    assert_rejects(fixture.layer.router, &router, CPUMOE_UNSUPPORTED, "can't be transposed floats");
 
     fixture.layer.interleaved = true;
     assert_refused(forward(&batch), CPUMOE_BAD_ARGUMENT, "and no gate");
@@ -219,6 +261,7 @@ int main(void)
         LAYER_TEST(a_bad_matrix_is_refused_by_name),
         LAYER_TEST(a_bad_planar_or_transposed_matrix_is_refused_by_name),
         LAYER_TEST(a_bad_batch_is_refused_by_name),
+        LAYER_TEST(the_other_calls_name_their_bad_arguments),
         LAYER_TEST(descriptors_may_come_from_older_and_newer_headers),
         LAYER_TEST(a_warm_workspace_allocates_nothing),
         LAYER_TEST(each_allocation_and_thread_may_fail),

@@ -154,6 +154,26 @@ static void a_child_can_compute_after_fork(void **state)
     assert_int_equal(status, 0);
 }
 
+static void a_child_is_told_that_a_submitted_call_stayed_with_its_parent(void **state)
+{
+    const cpumoe_batch batch = make_test_batch(&fixture, 20);
+    int status;
+
+    (void)state;
+    assert_ok(cpumoe_submit(fixture_cpu.workspace, &fixture.layer, &batch, &last_error));
+
+    const pid_t child = fork();
+    if (child == 0) {
+        alarm(60);
+        _exit(cpumoe_wait(fixture_cpu.workspace, &last_error) != CPUMOE_BAD_ARGUMENT ||
+              !strstr(last_error.message, "before a fork"));
+    }
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+    assert_ok(cpumoe_wait(fixture_cpu.workspace, &last_error));
+    assert_matches_reference(&fixture.layer, &batch);
+}
+
 static void an_idle_pool_sleeps(void **state)
 {
     const cpumoe_batch batch = make_test_batch(&fixture, 20);
@@ -264,6 +284,7 @@ int main(void)
         LAYER_TEST(a_submitted_call_copies_its_descriptors),
         LAYER_TEST(workspaces_may_run_at_once),
         LAYER_TEST(a_child_can_compute_after_fork),
+        LAYER_TEST(a_child_is_told_that_a_submitted_call_stayed_with_its_parent),
         LAYER_TEST(an_idle_pool_sleeps),
         LAYER_TEST(threads_are_never_pinned_and_never_outnumber_the_cpus),
         cmocka_unit_test(the_pool_finds_the_cores_that_openmp_took_from_its_caller),

@@ -74,6 +74,7 @@ def test_the_method_decides_whether_groups_count(tmp_path, family, method, group
         ({"model_type": "dbrx", "moe_normalize_expert_weights": 2}, "weights is 2"),
         ({"hidden_act": "mish"}, 'hidden_act is "mish"'),
         ({"num_experts": "8"}, 'num_experts is "8"'),
+        ({"num_experts": None}, "num_experts, or this family's name for it, is missing"),
         ({"num_experts": True}, "num_experts is true"),
         ({"norm_topk_prob": "false"}, 'norm_topk_prob is "false"'),
         ({"num_hidden_layers": "1"}, 'num_hidden_layers is "1"'),
@@ -113,6 +114,11 @@ def test_keys_that_agree_with_the_family_get_none(tmp_path):
 def test_a_layer_may_have_its_own_value(tmp_path, keys):
     layer = Layer(index=1, top_k=3)
     assert matches(write_layer(tmp_path / "model", layer, **keys), layer)
+
+
+def test_a_list_that_ends_before_the_layer_is_refused(tmp_path):
+    folder = write_layer(tmp_path / "model", Layer(index=2), num_experts_per_tok=[1, 3])
+    assert "has 2 values, and none for layer 2" in refusal(*run_words(folder, X, layer=2))
 
 
 # ---- Tensors in a checkpoint ----
@@ -246,6 +252,48 @@ def test_a_missing_expert_is_named(tmp_path, name, words):
     layer = with_a_tensor_for_each_expert(Layer("llama"))
     del layer.tensors[f"blk.0.{name}.weight"]
     assert words in refusal(*run_words(layer.write(tmp_path), X))
+
+
+def test_experts_with_a_tensor_each_must_be_of_one_type(tmp_path):
+    layer = with_a_tensor_for_each_expert(Layer("llama"))
+    layer.tensors["blk.0.ffn_up.5.weight"] = np.zeros((32, 64), "e"), "F16"
+    assert "must be of one type" in refusal(*run_words(layer.write(tmp_path), X))
+
+
+@pytest.mark.parametrize(
+    ("options", "name", "values", "words"),
+    [
+        ({}, "ffn_up_exps.bias", np.zeros((8, 32), "i"), "bias must be F32, F16 or BF16"),
+        ({}, "ffn_up_exps.scale", np.ones(8, "i"), "scale must be F32, F16 or BF16"),
+        ({}, "ffn_up_exps.scale", np.ones(9, "f"), "has 9 values; expected 8"),
+        ({"merged": True}, "ffn_up_exps.scale", np.ones(8, "f"), "belongs to no weights"),
+    ],
+)
+def test_a_bias_or_scale_that_doesnt_fit_is_named(tmp_path, options, name, values, words):
+    layer = Layer(**options)
+    layer.tensors[f"blk.0.{name}"] = values, "I32" if values.dtype == "i" else "F32"
+    assert words in refusal(*run_words(layer.write(tmp_path), X))
+
+
+@pytest.mark.parametrize(
+    ("architecture", "has_norm", "words"),
+    [
+        ("gemma4", False, "the weights of a norm, ffn_gate_inp.scale, are missing"),
+        ("gemma4", True, "no key gives its epsilon"),
+        ("inkling2", False, "no key gives its beta"),
+    ],
+)
+def test_what_an_architecture_needs_is_never_guessed(tmp_path, architecture, has_norm, words):
+    layer = Layer(architecture)
+    if has_norm:
+        layer.add("ffn_gate_inp.scale", (layer.hidden,), "F32", 1)
+    assert words in refusal(*run_words(layer.write(tmp_path), X))
+
+
+@pytest.mark.parametrize("held", [range(8, 9), range(6, 9)])
+def test_held_experts_must_lie_within_the_layer(tmp_path, held):
+    with pytest.raises(cpumoe.ArgumentError, match="don't lie within the layer's 8"):
+        cpumoe.load(Layer().write(tmp_path), held_experts=held).layer(0)
 
 
 @pytest.mark.parametrize(

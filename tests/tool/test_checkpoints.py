@@ -164,6 +164,12 @@ def test_an_index_cant_lead_out_of_its_folder(tmp_path, folder, name):
     assert "no file within the folder" in refusal("info", parts)
 
 
+def test_an_index_must_list_the_tensors(tmp_path):
+    folder = write_layer(tmp_path / "model", Layer(), shards=2)
+    (folder / "model.safetensors.index.json").write_text('{"metadata": {}}')
+    assert "no weight_map" in refusal("info", folder)
+
+
 def test_settings_may_be_in_the_quantizers_own_file(tmp_path):
     folder = write_layer(tmp_path / "model", Layer(), "gptq-v2")
     wanted = run_layer(folder, X)
@@ -179,6 +185,7 @@ def test_settings_may_be_in_the_quantizers_own_file(tmp_path):
         ({"quant_method": "bitsandbytes"}, "bitsandbytes"),
         ({"quant_method": "\x1b[2J"}, "[2J"),
         (gptq_settings(128, bits=3), "gptq with bits 3"),
+        (gptq_settings(128, bits="four"), "expected a whole number"),
         (gptq_settings(96), "group_size 96"),
         (gptq_settings(128, checkpoint_format="marlin"), "marlin"),
         ({"quant_method": "modelopt", "quant_algo": "W4A8_AWQ"}, "W4A8_AWQ"),
@@ -218,6 +225,10 @@ def test_any_other_quantization_is_refused_by_name(folder, settings, words):
         ("gptq-desc-act", {f"{UP}.g_idx": None}, "g_idx must have"),
         ("int4", {f"{UP}.weight_scale": np.zeros((32, 4), "f")}, "group_size of 16"),
         ("int4", {f"{UP}.weight_g_idx": np.zeros(64, "i")}, "weight_g_idx"),
+        ("int4", {f"{UP}.weight_shape": np.array([32, 60])}, "rows of 60, which don't fill"),
+        ("uint4", {f"{UP}.weight_zero_point": np.zeros((32, 2), "f")}, "zero_point is F32"),
+        ("uint4", {f"{UP}.weight_zero_point": np.zeros((32, 1), "b")}, "a zero for each scale"),
+        ("w8a8", {f"{UP}.weight": np.zeros((32, 48), "b")}, "48 are not a multiple of 32"),
     ],
 )
 def test_a_faulty_tensor_is_named(tmp_path, scheme, changes, words):
@@ -261,6 +272,7 @@ def test_a_faulty_config_is_named(folder, content, words):
     ("old", "new", "words"),
     [
         ('"shape":[', '"shape":[3,', "its shape takes"),
+        ("{", "[", "not a safetensors file"),
         ('"dtype":"F32"', '"dtype":"F16"', "its shape takes"),
         ('"shape":[', '"shape":[1,1,1,1,1,1,1,', "at most 8"),
         ('"shape":[', '"shape":[-1,', "needs a dtype"),

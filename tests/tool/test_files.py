@@ -120,6 +120,14 @@ def test_a_split_file_opens_by_any_part_and_a_missing_part_is_named(model, small
     assert "must end in -00001-of-" in refusal("info", parts[0].rename(model))
 
 
+@pytest.mark.parametrize(("number", "words"), [(0, "is part 1 of 2"), (2, "is part 3 of 2")])
+def test_a_part_with_anothers_number_is_named(model, number, words):
+    LAYER.write(model.parent, split_max_tensors=2)
+    first, second = sorted(model.parent.glob("model-*.gguf"))
+    patch(second, b"split.no", 4, struct.pack("<H", number))
+    assert words in refusal("info", second if number else first)
+
+
 def test_other_alignments_and_a_vocabulary_change_nothing(model):
     wanted = run_layer(model, X)
     keys = {"tokenizer.ggml.tokens": ["a", "é"] * 999, "nested": [[1, 2], [3]]}
@@ -154,6 +162,8 @@ def test_a_gguf_file_cut_anywhere_is_refused(model):
         (b"GGUF", 0, struct.pack(">I", 3), "big-endian"),
         (b"GGUF", 4, struct.pack("<Q", 2**40), "past the limits"),
         (b"GGUF", 12, struct.pack("<Q", 2**63), "past the limits"),
+        (b"general.architecture", 0, struct.pack("<I", 13), "unknown type 13"),
+        (b"general.archi", 0, b"x", "general.architecture is missing"),
         (b"general.architecture", 4, struct.pack("<Q", 2**64 - 1), "damaged"),
         (b"general.architecture", 12, b"\x1b[2Jq\xffen", 'unknown architecture "?[2Jq?en"'),
         (b"expert_used_count", 4, struct.pack("<I", 9), "expert_used_count"),

@@ -118,6 +118,20 @@ def test_an_asymmetric_module_must_have_its_zeros(tmp_path, scheme, name):
         read_module(tmp_path, settings, quantize(random_weights(64, 128))[0] | {f".{name}": None})
 
 
+@pytest.mark.parametrize(
+    ("scheme", "changes", "words"),
+    [
+        ("nvfp4", {".weight_global_scale": None}, "neither weight_scale_2 nor weight_global_scale"),
+        ("nvfp4", {".weight_global_scale": np.ones(3, "f")}, "has 3 values; expected 1"),
+        ("fp8", {".weight_scale_inv": np.ones(4, "f")}, "a list of 4 scales for 64 rows"),
+    ],
+)
+def test_scales_that_dont_fit_their_module_are_named(tmp_path, scheme, changes, words):
+    _, quantize, settings = SCHEMES[scheme]
+    with pytest.raises(cpumoe.Error, match=words):
+        read_module(tmp_path, settings, quantize(random_weights(64, 128))[0] | changes)
+
+
 @pytest.mark.parametrize("bits", [4, 8])
 @pytest.mark.parametrize("codes", ["packed", "unpacked"])
 def test_zero_points_may_be_a_byte_each(tmp_path, codes, bits):
