@@ -12,13 +12,13 @@ E2M1, E4M3, E8M0 = ml_dtypes.float4_e2m1fn, ml_dtypes.float8_e4m3fn, ml_dtypes.f
 
 
 def pack_nibbles(codes, dtype):
-    """Along the last axis, the first in the lowest bits."""
+    """Packs 4-bit codes along the last axis, the first in the lowest bits."""
     codes = np.ascontiguousarray(codes).astype(np.uint8)
     return (codes[..., 0::2] | codes[..., 1::2] << 4).view(dtype)
 
 
 def largest(weights, group):
-    """The largest magnitude of each group of a row."""
+    """The largest magnitude in each scale group of each row."""
     return np.maximum.reduceat(np.abs(weights), np.arange(0, weights.shape[-1], group), axis=-1)
 
 
@@ -107,7 +107,7 @@ def fp8_with_exponents(weights, side):
 
 
 def pack_words(codes, bits):
-    """Along the last axis, which is padded with zeros to whole words."""
+    """Packs codes into 32-bit words along the last axis, which is first padded with zeros."""
     padded = np.pad(codes, [(0, 0)] * (codes.ndim - 1) + [(0, -codes.shape[-1] % (32 // bits))])
     if bits == 4:
         return pack_nibbles(padded, np.int32)
@@ -137,7 +137,8 @@ class Integers:
         self.values = (self.codes - zeros) * each
 
     def gptq(self, less_one=None):
-        """Version 1 takes one from each zero, "by word" or "by field"."""
+        """GPTQ's layout. Its version 1 stores each zero less one, and `less_one` says how a writer
+        subtracts: "by word", which may borrow from the next zero, or "by field", which doesn't."""
         zeros = pack_words((self.zeros.T - (less_one == "by field")) % 2**self.bits, self.bits)
         ones = pack_words(np.ones(32 // self.bits), self.bits)
         return {

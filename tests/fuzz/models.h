@@ -16,7 +16,8 @@ static void touch_ends(const void *start, size_t bytes)
         (void)(((const volatile uint8_t *)start)[0] + ((const volatile uint8_t *)start)[bytes - 1]);
 }
 
-/* Kernels aren't instrumented, so this reads the ends of all that they would. */
+/* Reads the first and last byte of all that a kernel would read. Kernels aren't instrumented, so
+ * only this lets the sanitizer see a matrix that lies outside its file. */
 static void touch_matrix(const cpumoe_matrix *matrix, size_t experts)
 {
     for (size_t expert = 0; matrix && expert < experts; expert++) {

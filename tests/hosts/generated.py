@@ -81,7 +81,8 @@ class Model:
                 self.add(f"{prefix}attn_{role}.bias", self.hidden)
 
     def add_mamba(self, prefix):
-        """An inner size of 64; four heads, groups, states and taps."""
+        """Adds a Mamba block with an inner size of 64, and four each of heads, groups, states and
+        taps."""
         self.add(prefix + "ssm_in.weight", 2 * 64 + 2 * 16 + 4, self.hidden)
         self.add(prefix + "ssm_conv1d.weight", 64 + 2 * 16, 4)
         self.add(prefix + "ssm_conv1d.bias", 64 + 2 * 16)

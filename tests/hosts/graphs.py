@@ -61,7 +61,7 @@ class Graph:
         return self.leaf(self.model, values, kind)
 
     def now(self, node):
-        """Fixes the node's place in the order."""
+        """Adds the node to the graph now, which fixes its place in the order of computing."""
         call("build_forward_expand", self.graph, node)
         return node
 
@@ -120,14 +120,15 @@ NEAR_MISSES = {
 
 
 def divisor_of(g, x, width):
-    """As llama.cpp's, but with a limit low enough to give more than 1 here."""
+    """A power of two for each row to be divided by, as llama.cpp builds it. The limit is lower, so
+    that these small values get divisors above 1."""
     largest = g.pool_1d(g.abs(x), 0, width, width, 0)
     exponent = g.ceil(g.scale(g.log(g.scale(largest, 64.0)), 1.4426950408889634))
     return g.exp(g.scale(g.clamp(exponent, 0.0, 127.0), 0.6931471805599453))
 
 
 def moe_layer(g, tokens, slots=3, activation="swiglu", traits=(), hidden=64, width=96, kind=F32):
-    """`traits` names what is unusual about it."""
+    """Builds one MoE layer. `traits` names what is unusual about it."""
     experts = 6
     chosen = np.argsort(g.rng.random((tokens, experts)))
     if "bad_id" in traits:
@@ -245,7 +246,8 @@ def layers(cases):
 
 
 def products(seeds):
-    """Few have two threads, as a host's barriers are slow on a busy machine."""
+    """The error of each of so many random graphs. Only one in ten runs on two threads, as a host's
+    barriers are slow on a busy machine."""
     one, two = new_backend(1), new_backend(2)
     return [error_of(built(i, random_products), one if i % 10 else two) for i in range(seeds)]
 

@@ -36,7 +36,7 @@ class Node:
 
     @property
     def weight(self):
-        """In a product, the name of its matrix."""
+        """The name of the node's matrix if it is a product, and else ""."""
         return self.sources[0] if self.sources and isinstance(self.sources[0], str) else ""
 
 

@@ -48,7 +48,8 @@ def logits_program(host):
 
 
 def median_error(model):
-    """Of a token's logits. The median, as a rounding can tip a close route either way."""
+    """The median over the tokens of the error in their logits. A mean would be swayed by the odd
+    token whose close route a rounding has tipped the other way."""
     ours, theirs = (np.fromfile(f"{model}.{name}", "f").reshape(48, -1) for name in ("ours", "own"))
     return np.median([relative_error(*pair) for pair in zip(ours, theirs, strict=True)])
 

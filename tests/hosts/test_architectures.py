@@ -97,7 +97,8 @@ def experts_for(name, hidden, latent):
 
 
 def rewrite(source, path, name, keys):
-    """With these keys where the file has them, and with new weights for `EXPERTS` experts."""
+    """Copies a model, with new values for those of `keys` that it has, and with new weights for
+    `EXPERTS` experts."""
     reader, writer = gguf.GGUFReader(source), gguf.GGUFWriter(path, name)
     for key, field in reader.fields.items():
         value, new = field.contents(), keys.get(key.removeprefix(f"{name}."))

@@ -1,4 +1,4 @@
-"""The ways in, and hosts that are refused."""
+"""The ways of loading the plug-in, and the hosts that it refuses."""
 
 import shutil
 import sys
@@ -115,7 +115,8 @@ CHANGED_HOSTS = {
 
 @pytest.mark.parametrize("cause", CHANGED_HOSTS)
 def test_a_host_that_fails_a_check_gets_one_line(tmp_path, cause):
-    """The newest host with one function replaced, or no more of ggml than is given."""
+    """Each case is the newest host with one function replaced, or a program that has only the given
+    parts of ggml."""
     source = f"""#include <dlfcn.h>
         {CHANGED_HOSTS[cause]}
         int is_refused(void) {{

@@ -95,7 +95,7 @@ def test_the_server_answers_in_four_slots_and_drops_a_cancelled_request(tmp_path
 
 @only_with_all_hosts
 def test_an_ollama_with_ggml_built_in_is_named_and_runs_on(tmp_path):
-    """conda-forge's is older than 0.30, which began to run llama-server."""
+    """conda-forge's Ollama is older than 0.30, the version that began to run llama-server."""
     port, log, ollama = free_port(), tmp_path / "log", CACHE / "ollama/bin/ollama"
     env = {"OLLAMA_HOST": f"127.0.0.1:{port}", "HOME": str(tmp_path), "OLLAMA_NO_CLOUD": "1"}
     (tmp_path / "Modelfile").write_text(f"FROM {granite('Q4_K_M')}")

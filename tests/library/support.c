@@ -19,7 +19,8 @@ static bool runs_out(void)
     return --resources_until_failure == 0;
 }
 
-/* The linker's --wrap gives these their names. */
+/* These replace functions of libc, so that a test can make them fail. The linker's --wrap option
+ * requires the names __wrap_ and __real_. */
 #define WRAP_IF(fails, result, name, failure, parameters, arguments) \
     result __real_##name parameters;                                 \
     result __wrap_##name parameters;                                 \

@@ -33,7 +33,8 @@
             fail_test(words, __FILE__, __LINE__); \
     } while (0)
 
-/* Breaks one field, expects an error that names it and no output in `batch`, and mends it. */
+/* Gives one field a bad value, and expects an error with `words` in it and no output in `batch`.
+ * Then it restores the field. */
 #define assert_rejects(field, value, status, words)     \
     do {                                                \
         const __typeof__(field) before = (field);       \
@@ -45,7 +46,8 @@
 
 void fail_test(const char *what, const char *file, int line);
 
-/* Allocations and thread creations count down, and the one that reaches zero fails. */
+/* Each allocation and each new thread takes one from this, and the one that brings it to zero
+ * fails. */
 extern atomic_long resources_until_failure;
 
 /* Counts what madvise is asked to bring in. */
@@ -53,7 +55,7 @@ extern atomic_size_t bytes_read_ahead;
 
 enum { HIDDEN = 256, WIDTH = 96, EXPERTS = 12, TOP_K = 3 };
 
-/* Quantized, with biases, a router and a gated shared expert. */
+/* Makes a quantized layer with biases, a router and a gated shared expert. */
 void make_test_layer(synthetic_layer *made, uint64_t seed);
 
 /* Random input and an output full of NaN, both owned by `made`. */

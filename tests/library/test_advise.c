@@ -19,7 +19,8 @@ static census census_of(const char *name, const char *dtype)
     return count_preset(find_preset(name), &formats);
 }
 
-/* In billions, as their makers state them, without any layer for drafting or any vision tower. */
+/* The counts are in billions, as their makers state them, without any layer for drafting or any
+ * vision tower. */
 static void presets_have_their_models_parameters(void **state)
 {
     static const struct {

@@ -3,7 +3,8 @@
 
 enum { IDENTITIES = 2 };
 
-/* The fixture's experts keep their size, and become the latent space of a layer as wide. */
+/* Adds projections, every norm and identity experts to the fixture. Its latent space is as wide as
+ * its input, so the experts keep their size. */
 static void make_compound(void)
 {
     random_source random = {2};

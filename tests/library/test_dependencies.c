@@ -93,7 +93,8 @@ static cpumoe_status run_layer(cpumoe_workspace *workspace, const cpumoe_batch *
     return cpumoe_forward(workspace, &fixture.layer, batch, &last_error);
 }
 
-/* One wave; two; a few more routes than the ring holds with 2 threads; and with 64. */
+/* Batches of one wave, of two, and of a few more routes than the ring holds with 2 threads and with
+ * 64. */
 static const size_t token_counts[] = {1, 9, 110, 420};
 
 static void check_layer(bool routes_are_given)

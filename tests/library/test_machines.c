@@ -7,8 +7,9 @@
 #include <ftw.h>
 #include <sys/stat.h>
 
-/* Highest leaf; 1.ECX; 7.0 EAX, EBX, ECX and EDX; 7.1 EAX; XCR0. The words are written out to match
- * the features of these CPUs, not captured from them. */
+/* What CPUID and XGETBV give: the highest leaf; ECX of leaf 1; EAX, EBX, ECX and EDX of leaf 7.0;
+ * EAX of leaf 7.1; XCR0. The words are written out to match the features of these CPUs, not
+ * captured from them. */
 #define SKYLAKE_X 0x16, 0x7ffefbff, 0, 0xd39ffffb, 0x00000008, 0x9c002400, 0
 #define HASWELL 0x0d, 0x7ffafbff, 0, 0x000027ab, 0, 0, 0
 #define SAPPHIRE_RAPIDS 0x20, 0x7ffefbff, 2, 0xf3bfbffb, 0xbb417fee, 0xffdd4430, 0x00001c30

@@ -126,7 +126,7 @@ static void make_large_layer(synthetic_layer *made)
     layer->router = add_matrix(made, &random, CPUMOE_F32, 16, LARGE_HIDDEN, 1, true);
 }
 
-/* `wanted` has its output from the fixture's engine. */
+/* `wanted` is a batch that has already run, on the fixture's engine. */
 static void assert_same_under_every_executor(synthetic_layer *made, const cpumoe_batch *wanted,
                                              size_t threads, size_t nodes)
 {
@@ -178,7 +178,8 @@ static void a_batch_of_several_slices_is_one_region_too(void **state)
     assert_same_under_every_executor(&fixture, &batch, 64, 1);
 }
 
-/* Enough routes for the ring to turn several times, and most of them on two experts. */
+/* There are enough routes for the ring of results to be reused several times, and most of them go
+ * to two experts. */
 static void skewed_routes_and_column_orders_match_the_reference(void **state)
 {
     enum { TOKENS = 900, SLOTS = 4 };

@@ -144,8 +144,8 @@ static void a_hosts_weights_are_placed_at_first_use_if_asked(void **state)
     unsetenv("CPUMOE_NUMA");
 }
 
-/* Linux tells anyone else that all of a file is in memory. This one is root's, and a child that is
- * root becomes nobody. */
+/* Linux tells a user who doesn't own a file that all of it is in memory. This file is root's, so if
+ * the test runs as root, its child becomes the user nobody. */
 static void reading_ahead_works_for_a_file_that_is_anothers(void **state)
 {
     static cpumoe_matrix down;

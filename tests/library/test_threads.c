@@ -136,7 +136,7 @@ static void a_child_can_compute_after_fork(void **state)
 
     (void)state;
 #if defined(__SANITIZE_THREAD__)
-    skip(); /* it can't follow threads that start after a fork */
+    skip(); /* ThreadSanitizer can't follow threads that start after a fork */
 #endif
     assert_ok(cpumoe_submit(fixture_cpu.workspace, &fixture.layer, &parents, &last_error));
     assert_ok(cpumoe_wait(fixture_cpu.workspace, &last_error));
@@ -231,7 +231,8 @@ static void threads_are_never_pinned_and_never_outnumber_the_cpus(void **state)
     stop_engine(&cpu);
 }
 
-/* In a child, as OpenMP pins the thread that loads it. Exits with 0, or with 77 to skip. */
+/* This runs in a child, as OpenMP pins the thread that loads it. It exits with 0 if all is well,
+ * and with 77 if the test must be skipped. */
 static void compute_after_openmp_has_pinned_us(size_t cpus)
 {
     cpu_set_t mask;
@@ -261,7 +262,7 @@ static void the_pool_finds_the_cores_that_openmp_took_from_its_caller(void **sta
 
     (void)state;
 #if defined(__SANITIZE_THREAD__)
-    skip(); /* it can't follow threads that start after a fork */
+    skip(); /* ThreadSanitizer can't follow threads that start after a fork */
 #endif
     cm_detect_topology(&machine);
     if (machine.cpus < 2)

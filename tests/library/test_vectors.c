@@ -1,4 +1,5 @@
-/* Against what ggml 0.21.0 and libm compute. */
+/* The reference and the kernels against values that ggml 0.21.0 wrote, and the elementary functions
+ * against libm. */
 #include "tests/library/support.h"
 
 #include "model/gguf.h"

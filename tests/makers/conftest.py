@@ -32,7 +32,7 @@ SIZES = {
 
 @pytest.fixture
 def original(tmp_path):
-    """A folder with a Qwen3-MoE. Some groups of its weights have no negative one, so that their
+    """A folder with a Qwen3-MoE. Some of its scale groups have no negative weight, so that their
     zero point is 0."""
     torch.manual_seed(0)
     model = AutoModelForCausalLM.from_config(AutoConfig.for_model("qwen3_moe", **SIZES))

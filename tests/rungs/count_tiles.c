@@ -13,7 +13,7 @@ enum { ROWS = 1536, COLUMNS = 2048, MOST = 128 };
 
 size_t tile_loads, tile_stores, tile_multiplies;
 
-/* Of a second call, as the first one touches new pages. */
+/* Counts the instructions of a second call, as the first one also touches new pages. */
 static double count_instructions(const cpumoe_matrix *matrix, const cpumoe_batch *batch)
 {
     const cpumoe_options options = {.size = sizeof options, .threads = 1, .amx = true};

@@ -6,14 +6,14 @@ import pytest
 from common import BUILD, execute, succeed
 from emulators import ARM, EMULATORS, X86, bochs, each_compiler, each_rung
 
-# Of every quantized product, quantized layer and router in `check --quick --seed 1`, whose shapes
-# and token counts reach each path of each kernel. It changes only if the numerical definition does,
-# or those cases.
+# The hash of every quantized product, quantized layer and router in `check --quick --seed 1`, whose
+# shapes and token counts reach each path of each kernel. It changes only if the numerical
+# definition does, or those cases.
 LAYER_HASH = "a812a04734f3b528"
 
 
 def check(emulator, folder, isa="chosen"):
-    """The line of the one rung that ran."""
+    """Runs the quick check, compares its hash, and returns the line of the one rung that ran."""
     words = ["check", "--quick", "--seed", 1, "--isa", isa]
     lines = succeed(*emulator, folder / "cpumoe-static", *words).stdout.splitlines()
     assert lines[-2].endswith(f"layer hash {LAYER_HASH}")

@@ -57,7 +57,8 @@ def instructions_above(path, extensions, scratch):
 
 
 def ways_in(path):
-    """Initializers, and symbols other than the installers that the linker could give to others."""
+    """The ways in which an object's code could run without the library choosing its rung:
+    initializers, and any global symbol but its installer."""
     sections = re.findall(
         r"\.(?:preinit_array|init_array|ctors)", succeed("readelf", "-SW", path).stdout
     )

@@ -1,5 +1,5 @@
-/* Whole layers with AMX on against off, on a host's threads that use AMX themselves.
- * Runs on an emulated CPU with AMX, and prints the kernel that each format took. */
+/* Compares whole layers with AMX on and off, also on a host's threads that use AMX themselves. It
+ * runs on an emulated CPU with AMX, and prints the kernel that each format took. */
 #include "cli/check/bound.h"
 #include "reference/reference.h"
 #include "reference/synthetic.h"

@@ -15,7 +15,7 @@ WARNINGS = ["-Wall", "-pedantic", "-Werror"]
 
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
-    """Moved after the install, as packagers do."""
+    """An installed copy, which was moved afterwards, as packagers do."""
     folder = tmp_path_factory.mktemp("install")
     succeed("cmake", "--install", BUILD, "--prefix", folder / "first")
     return (folder / "first").rename(folder / "second")

@@ -17,7 +17,7 @@ MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 @pytest.fixture
 def tmp_path():
-    """Not in /tmp: on a tmpfs, reading a hole takes memory for good."""
+    """A temporary folder outside /tmp. On a tmpfs, reading a hole takes memory for good."""
     with tempfile.TemporaryDirectory(dir=BUILD) as folder:
         yield Path(folder)
 

@@ -1,4 +1,4 @@
-"""The structure and the arithmetic of `advise`, and never a time."""
+"""The structure of `advise`'s report, and its arithmetic. No time is judged."""
 
 import os
 import pty
@@ -72,7 +72,7 @@ def test_other_quantizations_have_the_sizes_of_their_files(tmp_path, path):
         real = Model(experts_format=dtype, dense_format=dtype, output_format="Q6_K").write(
             tmp_path / dtype
         )
-        # Its embedding is in the format of its output matrix, and llama.cpp's in the usual one.
+        # This file stores its embedding like its output matrix, which llama.cpp would not.
         excess = 0 if dtype == "Q6_K" else 259 * (210 - 144)
         assert size == pytest.approx(real.stat().st_size - excess, 1e-4)
     default = tool_json("info")["threads"]["chosen"]
@@ -125,7 +125,8 @@ def test_the_report_may_go_to_a_pipe_and_never_over_the_model(path):
 
 
 def test_a_model_larger_than_memory_is_told_so_and_what_would_fit():
-    """Its experts are holes in the file, which is not in /tmp as that may be memory itself."""
+    """The model's experts are holes in its file. That isn't put in /tmp, which may itself be
+    memory."""
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     experts = int(1.2 * memory) // (3 * 2 * 2**22)
     if experts > 65536:

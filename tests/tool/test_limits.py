@@ -19,7 +19,8 @@ def string(text):
 
 
 def bare_gguf(folder, *values):
-    """`values` are the types and bytes of keys beside the architecture."""
+    """Writes a GGUF file that has only keys: the architecture, and one for each of `values`, which
+    is a key's type and value as bytes."""
     keys = [string("general.architecture") + struct.pack("<I", 8) + string("llama")]
     keys += [string(str(number)) + value for number, value in enumerate(values)]
     (folder / "m.gguf").write_bytes(b"GGUF" + struct.pack("<IQQ", 3, 0, len(keys)) + b"".join(keys))
@@ -31,7 +32,7 @@ def with_keys(folder, count):
 
 
 def with_strings(folder, count):
-    """Empty ones, as a hole at the end of the file."""
+    """A file with this many strings. They are empty, so they can be a hole at the file's end."""
     words = bare_gguf(folder, struct.pack("<IIQ", 9, 8, count - 1))
     with open(words[1], "ab") as file:
         file.truncate(file.tell() + 8 * count)

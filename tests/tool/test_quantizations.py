@@ -51,14 +51,16 @@ def read_module(folder, settings, tensors):
 
 
 def assert_holds(matrix, values):
-    """An input of 127 is quantized exactly, so the identity shows each weight."""
+    """Checks a matrix's weights. An input of 127 is quantized exactly, so the product with 127
+    times the identity shows each of them."""
     assert (matrix.rows, matrix.columns) == values.shape
     found = matrix(127 * np.eye(matrix.columns, dtype="f")).T / 127
     np.testing.assert_allclose(found, values, atol=1e-6)
 
 
 def with_zeros_of_zero(rows=136):
-    """A group with no negative weight has one, and here a third of them are such."""
+    """Weights in which a third of the scale groups have no negative value, and so get a zero point
+    of 0."""
     weights = random_weights(rows, 8, 32)
     positive = np.random.default_rng(1).random((rows, 8, 1)) < 0.3
     return np.where(positive, np.abs(weights), weights).reshape(rows, -1)
@@ -174,7 +176,8 @@ def test_each_module_has_its_own_width(tmp_path, layout, settings, without, bits
 
 
 def test_a_width_that_nothing_tells_is_not_guessed(tmp_path):
-    """Eight bits in groups of 64 have the shapes of four bits in groups of 128."""
+    """8-bit codes in scale groups of 64 have the same shapes as 4-bit codes in scale groups of
+    128."""
     tensors, _ = Integers(random_weights(32, 256), 8, 64, symmetric=True).packed()
     settings = two_widths(group_size=64)
     settings["config_groups"]["group_0"]["weights"]["group_size"] = 128

@@ -1,4 +1,5 @@
-"""What the build exports, which way includes point, and the manual's example."""
+"""Rules of the source tree: which way includes point, what the library exports and needs, and where
+a format may be named."""
 
 import re
 

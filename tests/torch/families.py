@@ -187,7 +187,8 @@ class OneLayer:
         return set(re.findall(r"config\.(?:ffn_config\.)?(\w+)", source))
 
     def save(self, folder, original_format):
-        """With the names and layouts of the maker's own checkpoints, or with transformers'."""
+        """Saves the layer, with the names and layouts of either the maker's own checkpoints or
+        transformers'."""
         tensors = {
             f"{name}.{key}": value
             for name, part in self.parts.items()

@@ -18,7 +18,7 @@ DTYPES = [torch.float32, torch.bfloat16, torch.float16]
 
 @pytest.fixture
 def shapes(monkeypatch):
-    """Of the weights in each call that came to us."""
+    """A list that gets the shape of the weights in each call that reaches cpumoe."""
     seen, run = [], _operators.linear
     monkeypatch.setattr(
         _operators, "linear", lambda *given: seen.append(tuple(given[1].shape)) or run(*given)
@@ -73,7 +73,8 @@ REAL_SHAPES = {
 
 @pytest.mark.parametrize("family", REAL_SHAPES)
 def test_only_routers_and_small_projections_move(shapes, caplog, family):
-    """Qwen2.5-0.5B, granite-4.0-h-tiny and gpt-oss-20b, with one layer and narrow experts."""
+    """The shapes are those of Qwen2.5-0.5B, granite-4.0-h-tiny and gpt-oss-20b, cut down to one
+    layer and narrow experts."""
     sizes, wanted = REAL_SHAPES[family]
     config = AutoConfig.for_model(
         family, num_hidden_layers=1, vocab_size=1024, pad_token_id=0, **sizes

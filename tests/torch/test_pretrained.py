@@ -25,7 +25,8 @@ def files_of(folder, family, **changes):
 
 
 def load_both(folder, config, tensors, scheme, pattern=PROJECTIONS, **options):
-    """Ours from the quantized files, and transformers' from the floats that they stand for."""
+    """Loads a model twice: by cpumoe from quantized files, and by transformers from the floats that
+    those stand for."""
     packed, expanded = quantize(tensors, scheme, pattern)
     theirs = write_folder(folder / "expanded", config, expanded)
     return (

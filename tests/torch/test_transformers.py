@@ -19,7 +19,7 @@ GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 
 @pytest.fixture
 def calls(monkeypatch):
-    """Each result of our experts."""
+    """A list that gets the result of each call of cpumoe's experts."""
     seen, run = [], _operators.experts
     monkeypatch.setattr(
         _operators, "experts", lambda *a, **k: seen.append(run(*a, **k)) or seen[-1]
@@ -191,7 +191,7 @@ def test_packed_experts_are_never_expanded_even_while_loading(tmp_path, family, 
 
 
 def compiled_with_ops(model):
-    """The result of the whole model as one graph, and our operators in that."""
+    """Compiles the model as one graph. Returns its result, and cpumoe's operators in that graph."""
     found = set()
 
     def backend(graph, inputs):

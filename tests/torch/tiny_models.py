@@ -70,7 +70,7 @@ TOKENS = torch.arange(3, 43).reshape(2, 20)
 
 
 def make(family, **changes):
-    """With weights large enough that the experts and every bias matter."""
+    """A random model, whose weights are large enough that the experts and every bias matter."""
     torch.manual_seed(0)
     config = AutoConfig.for_model(family, **COMMON | FAMILIES.get(family, {}) | changes)
     model = AutoModelForCausalLM.from_config(config, experts_implementation="eager").eval()
@@ -95,7 +95,8 @@ def error(found, wanted):
 
 
 def token_error(found, wanted):
-    """The median, as a rounding can tip a close route either way."""
+    """The median over the tokens of their relative error. A mean would be swayed by the odd token
+    whose close route a rounding has tipped the other way."""
     return float(
         ((found.float() - wanted.float()).norm(dim=-1) / wanted.float().norm(dim=-1)).median()
     )
