@@ -15,11 +15,12 @@ from common import BUILD, execute, succeed
 EXEC = BUILD / "cpumoe", "exec", "--"
 PLUGIN = str(BUILD / "libggml-cpumoe.so")
 COUNT_SIGNALS = """
-import os, signal, sys
+import os, signal, sys, time
 signal.pthread_sigmask(signal.SIG_BLOCK, [number := int(sys.argv[1])])
 print(os.getpid(), flush=True)
 signal.sigwait([number])
-sys.exit(12 if signal.sigtimedwait([number], 0.5) else 11)
+time.sleep(0.5)
+sys.exit(12 if signal.sigpending() else 11)
 """
 
 
