@@ -1,8 +1,6 @@
 /* Compares whole layers with AMX on and off, also on a host's threads that use AMX themselves. It
  * runs on an emulated CPU with AMX, and prints the kernel that each format took. */
-#include "cli/check/bound.h"
-#include "reference/reference.h"
-#include "reference/synthetic.h"
+#include "cli/check/check.h"
 #include "simd/amx.h"
 
 #include <pthread.h>
@@ -48,11 +46,6 @@ static void run_on_fresh_threads(void *user, size_t count, void (*task)(void *, 
     }
     for (size_t i = 0; i < count; i++)
         pthread_join(threads[i].thread, NULL);
-}
-
-static bool same_bytes(const float *a, const float *b, size_t count)
-{
-    return memcmp((const void *)a, (const void *)b, count * sizeof *a) == 0;
 }
 
 /* With AMX off, with it on, and with it on a host's threads. */
