@@ -68,8 +68,8 @@ CLANG = -DCMAKE_C_COMPILER=clang -DCPUMOE_TESTS=ON
 ARM = -DCPUMOE_TESTS=ON -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64
 test-rungs:
 	@tools/setup.sh build test emulators
-	$(call build,build,-DCPUMOE_TESTS=ON,all cpumoe-static tiles operations)
-	$(call build,build/clang,$(CLANG),all cpumoe-static tiles operations)
+	$(call build,build,-DCPUMOE_TESTS=ON,all cpumoe-static amx_cases operations)
+	$(call build,build/clang,$(CLANG),all cpumoe-static amx_cases operations)
 	$(call build,build/arm-gcc,$(ARM) -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc,cpumoe-static operations)
 	$(call build,build/arm-clang,$(ARM) -DCMAKE_C_COMPILER=clang -DCMAKE_C_COMPILER_TARGET=aarch64-linux-gnu,cpumoe-static operations)
 	$(PYTEST) tests/rungs

@@ -48,14 +48,14 @@ static struct {
 /* From a chain of dependent multiplies, which take three cycles each on every CPU since Core 2. */
 static double cycles_per_second(void)
 {
-    enum { STEPS = 30000 };
+    enum { MULTIPLIES = 30000 };
     double least = 1;
 
     for (int attempt = 0; attempt < 200; attempt++) {
         const double start = monotonic_seconds();
         uint32_t value = 3;
 
-        for (int i = 0; i < STEPS; i++) {
+        for (int i = 0; i < MULTIPLIES; i++) {
             value *= value;
             __asm__ volatile("" : "+r"(value));
         }
@@ -63,7 +63,7 @@ static double cycles_per_second(void)
         const double time = monotonic_seconds() - start;
         least = time < least ? time : least;
     }
-    return 3 * STEPS / least;
+    return 3 * MULTIPLIES / least;
 }
 
 /* A rival's kernel, and inputs in its layout. */

@@ -20,18 +20,18 @@ int main(int count, char **arguments)
         inputs[token] = zeros;
 
     const size_t columns = strtoul(arguments[2], NULL, 10);
-    const product job = {.weights = zeros,
-                         .row_stride = 2 * columns,
-                         .rows = strtoul(arguments[1], NULL, 10),
-                         .columns = columns,
-                         .inputs = inputs,
-                         .tokens = strtoul(arguments[3], NULL, 10),
-                         .output = output,
-                         .output_stride = MOST_ROWS};
+    const product args = {.weights = zeros,
+                          .row_stride = 2 * columns,
+                          .rows = strtoul(arguments[1], NULL, 10),
+                          .columns = columns,
+                          .inputs = inputs,
+                          .tokens = strtoul(arguments[3], NULL, 10),
+                          .output = output,
+                          .output_stride = MOST_ROWS};
 
     install_one_kernel(&table);
     for (size_t format = 0; format < FORMAT_COUNT; format++)
         if (table.products[format].run)
-            table.products[format].run(&job);
+            table.products[format].run(&args);
     return 0;
 }

@@ -75,17 +75,17 @@ set_target_properties(stand_in_cuda PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1 C_V
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/cuda)
 target_compile_options(stand_in_cuda PRIVATE -Wno-missing-prototypes)
 
-add_executable(tiles EXCLUDE_FROM_ALL rungs/tiles.c)
-target_link_libraries(tiles PRIVATE cpumoe_tool Threads::Threads -static)
+add_executable(amx_cases EXCLUDE_FROM_ALL rungs/amx_cases.c)
+target_link_libraries(amx_cases PRIVATE cpumoe_tool Threads::Threads -static)
 
-# The AMX units again, with counters for their tile instructions. They displace the library's own.
+# The AMX units again, with counters for their AMX instructions. They displace the library's own.
 if(TARGET rung_amx AND CMAKE_C_COMPILER_ID STREQUAL GNU)
-  add_executable(count_tiles EXCLUDE_FROM_ALL rungs/count_tiles.c
+  add_executable(count_amx EXCLUDE_FROM_ALL rungs/count_amx.c
     ../src/kernel/units/amx_quantized.c ../src/kernel/units/amx_floats.c)
-  target_compile_definitions(count_tiles PRIVATE $<TARGET_PROPERTY:rung_amx,COMPILE_DEFINITIONS>)
-  target_compile_options(count_tiles PRIVATE $<TARGET_PROPERTY:rung_amx,COMPILE_OPTIONS>
-    -Wa,${CMAKE_CURRENT_SOURCE_DIR}/rungs/count_tiles.s)
-  target_link_libraries(count_tiles PRIVATE cpumoe_internal cpumoe_reference -static)
+  target_compile_definitions(count_amx PRIVATE $<TARGET_PROPERTY:rung_amx,COMPILE_DEFINITIONS>)
+  target_compile_options(count_amx PRIVATE $<TARGET_PROPERTY:rung_amx,COMPILE_OPTIONS>
+    -Wa,${CMAKE_CURRENT_SOURCE_DIR}/rungs/count_amx.s)
+  target_link_libraries(count_amx PRIVATE cpumoe_internal cpumoe_reference -static)
 endif()
 
 if(CMAKE_C_COMPILER_ID STREQUAL Clang)

@@ -66,7 +66,7 @@ static bool check_rung(engine cpu, uint64_t seed, bool quick)
     else
         printf("%s: ok, %zu cases", cpu.info->isa, self.cases);
     if (self.amx_products)
-        printf(" (%zu on tiles)", self.amx_products);
+        printf(" (%zu on AMX)", self.amx_products);
     printf(", layer hash %016" PRIx64 "\n", self.layer_hash);
     fflush(stdout);
     return !self.failures;

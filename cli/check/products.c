@@ -27,7 +27,7 @@ static void expect_amx_kernel(checker *self, const cpumoe_matrix *matrix, size_t
 
     self->amx_products += ran;
     if (strcmp(self->cpu.info->isa, "amx") == 0)
-        expect(self, ran == due, "%s with %zu tokens %s on tiles", format_name(matrix->format),
+        expect(self, ran == due, "%s with %zu tokens %s on AMX", format_name(matrix->format),
                tokens, ran ? "ran" : "didn't run");
 }
 

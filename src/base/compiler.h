@@ -5,7 +5,12 @@
 #define INLINE static inline __attribute__((always_inline))
 #define NO_INLINE static __attribute__((noinline, unused))
 
-#if defined(__clang__)
+/* The scalar rung is built with KEEP_LOOPS. Its operations are calls, and unrolled, they only run
+ * slower. */
+#if defined(KEEP_LOOPS)
+#define UNROLL
+#define NO_UNROLL
+#elif defined(__clang__)
 #define UNROLL _Pragma("clang loop unroll(full)")
 #define NO_UNROLL _Pragma("clang loop unroll(disable)")
 #else

@@ -78,5 +78,3 @@ typedef enum {
 #undef X
         FORMAT_COUNT
 } format_index;
-
-enum { FLOAT_FORMAT_COUNT = FORMAT_BF16 + 1 };

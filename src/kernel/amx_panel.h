@@ -2,10 +2,11 @@
  *
  * A panel's words, a row in each lane, already have the layout of a right operand. What is left is
  * to take the bias out of the codes, and to fold a large block's subscales into them: then the
- * whole block adds up in the tile registers, and leaves them once. */
+ * whole block adds up in the tmm registers, and leaves them once. */
 #pragma once
 
-#include "kernel/sink.h"
+#include "kernel/panel.h"
+#include "kernel/unpack.h"
 #include "simd/amx_bytes.h"
 
 /* How subscale * value becomes bytes. Each way is exact, and the earlier ones cost less. */

@@ -1,20 +1,24 @@
 /* The product of quantized weights and int8 inputs on AMX.
  *
- * Weights are decoded 256 columns at a time into right operands, and the packs of tokens pass over
- * them as left operands. The sums are exact and the float steps those of every other rung, so the
- * bytes are the same.
+ * One AMX instruction multiplies a left operand, 16 tokens by 64 columns, and a right one, 64
+ * columns by 16 rows. Each is in a tmm register, as are the sums. So a pack of tokens is a left
+ * operand, and a quarter of a panel is a right one. The sums are exact and the steps are those of
+ * every other rung, so the bytes are the same.
  *
- * The float steps run on the vector ports, and take about as long as the multiplies or longer. So
- * the work is cut into rounds, and each quarter of a round's multiplies is followed by a quarter of
- * the float steps of the round before. Neither then waits for the other. */
+ * The steps run on the vector units, and take as long as the multiplies or longer. So the work is
+ * cut into rounds, which overlap by quarters, and neither unit waits for the other:
+ *
+ *     AMX        multiply round 0 | multiply round 1 | multiply round 2 |
+ *     vectors                     | steps of round 0 | steps of round 1 | steps of round 2 */
 #pragma once
 
 #include "base/sizes.h"
 #include "kernel/amx_panel.h"
+#include "kernel/panel_pairs.h"
 #include "simd/amx.h"
 
-_Static_assert(LANES == TILE_ROWS && (int)PACK_TOKENS == TILE_ROWS && !PAIRED_DOT,
-               "tiles build on AVX-512 VNNI");
+_Static_assert(LANES == TMM_ROWS && (int)PACK_TOKENS == TMM_ROWS && !PAIRED_DOT,
+               "the AMX kernels build on AVX-512 VNNI");
 
 /* A pack has the first input_block of each of its tokens, then the second of each, and so on. */
 static void pack_blocks(void *pack, const void *const *rows, size_t tokens, size_t columns)
@@ -30,29 +34,26 @@ static void pack_blocks(void *pack, const void *const *rows, size_t tokens, size
 typedef struct {
     const input_block *inputs;
     size_t count;
-} pack_slice;
+} pack_columns;
 
-/* The one that starts with token `first`. It is empty if there is no such token. */
-INLINE pack_slice slice_at(const product *job, size_t first, size_t column)
+/* From the pack that starts with token `first`. It is empty if there is no such token. */
+INLINE pack_columns pack_columns_at(const product *args, size_t first, size_t column)
 {
-    if (first >= job->tokens)
-        return (pack_slice){0};
+    if (first >= args->tokens)
+        return (pack_columns){0};
 
-    const size_t count = size_min(PACK_TOKENS, job->tokens - first);
-    return (pack_slice){
-        (const input_block *)job->inputs[first / PACK_TOKENS] + column / BLOCK * count, count};
+    const size_t count = size_min(PACK_TOKENS, args->tokens - first);
+    return (pack_columns){
+        (const input_block *)args->inputs[first / PACK_TOKENS] + column / BLOCK * count, count};
 }
 
-#define LOAD_TOKENS(tile, slice, column) \
-    TILE_LOAD(tile, (slice).inputs->codes + (column), sizeof(input_block))
+#define LOAD_TOKENS(tmm, pack, column) \
+    TMM_LOAD(tmm, (pack).inputs->codes + (column), sizeof(input_block))
 
 /* A stored register of sums: a vector of rows for each token. */
 typedef struct {
     words of[PACK_TOKENS];
 } stored_sums;
-
-/* The outputs so far of one token, in two tiles of rows. */
-typedef floats token_totals[2];
 
 /* ---- Large blocks. A round is two packs by two planes, over 256 columns: ----
  *
@@ -63,7 +64,7 @@ typedef floats token_totals[2];
 
 /* A round whose sums are still in the registers. */
 typedef struct {
-    pack_slice packs[2];
+    pack_columns packs[2];
     token_totals *totals;
     block_scales scales[2];
 } large_round;
@@ -92,76 +93,76 @@ INLINE void step_large_quarter(codec format, folding fold, const large_round *ro
 }
 
 /* A register is stored and cleared just before its next multiply, so the other three are busy. */
-#define MULTIPLY_PLANE(tile, left, right, is_unsigned)   \
-    if (column == 0) {                                   \
-        TILE_STORE(tile, &sums[(tile) / 2][(tile) % 2]); \
-        TILE_ZERO(tile);                                 \
-    }                                                    \
-    if (is_unsigned)                                     \
-        TILE_DOT(tdpbsud, tile, left, right);            \
-    else                                                 \
-        TILE_DOT(tdpbssd, tile, left, right)
+#define MULTIPLY_PLANE(tmm, left, right, is_unsigned) \
+    if (column == 0) {                                \
+        TMM_STORE(tmm, &sums[(tmm) / 2][(tmm) % 2]);  \
+        TMM_ZERO(tmm);                                \
+    }                                                 \
+    if (is_unsigned)                                  \
+        TMM_DOT(tdpbsud, tmm, left, right);           \
+    else                                              \
+        TMM_DOT(tdpbssd, tmm, left, right)
 
 /* Multiplies `packs`, of which the second may be empty, and finishes the round before. */
-INLINE void multiply_large_round(codec format, folding fold, const pack_slice packs[2],
+INLINE void multiply_large_round(codec format, folding fold, const pack_columns packs[2],
                                  const byte_plane planes[2], const large_round *before,
                                  stored_sums (*sums)[2])
 {
     NO_UNROLL
-    for (size_t column = 0; column < BLOCK; column += TILE_BYTES) {
+    for (size_t column = 0; column < BLOCK; column += TMM_BYTES) {
         LOAD_TOKENS(4, packs[0], column);
-        TILE_LOAD(6, &planes[0].quads[column / 4], TILE_BYTES);
+        TMM_LOAD(6, &planes[0].quads[column / 4], TMM_BYTES);
         MULTIPLY_PLANE(0, 4, 6, fold == FOLD_DIGITS);
-        TILE_LOAD(7, &planes[1].quads[column / 4], TILE_BYTES);
+        TMM_LOAD(7, &planes[1].quads[column / 4], TMM_BYTES);
         MULTIPLY_PLANE(1, 4, 7, takes_two_bytes(fold));
         if (packs[1].count) {
             LOAD_TOKENS(5, packs[1], column);
             MULTIPLY_PLANE(2, 5, 6, fold == FOLD_DIGITS);
             MULTIPLY_PLANE(3, 5, 7, takes_two_bytes(fold));
         } else if (column == 0 && before->packs[1].count) {
-            TILE_STORE(2, &sums[1][0]);
-            TILE_STORE(3, &sums[1][1]);
+            TMM_STORE(2, &sums[1][0]);
+            TMM_STORE(3, &sums[1][1]);
         }
-        step_large_quarter(format, fold, before, sums, column / TILE_BYTES);
+        step_large_quarter(format, fold, before, sums, column / TMM_BYTES);
     }
 }
 
 INLINE void finish_large_round(codec format, folding fold, const large_round *last,
                                stored_sums (*sums)[2])
 {
-    TILE_STORE(0, &sums[0][0]);
-    TILE_STORE(1, &sums[0][1]);
+    TMM_STORE(0, &sums[0][0]);
+    TMM_STORE(1, &sums[0][1]);
     if (last->packs[1].count) {
-        TILE_STORE(2, &sums[1][0]);
-        TILE_STORE(3, &sums[1][1]);
+        TMM_STORE(2, &sums[1][0]);
+        TMM_STORE(3, &sums[1][1]);
     }
     NO_UNROLL
     for (size_t quarter = 0; quarter < 4; quarter++)
         step_large_quarter(format, fold, last, sums, quarter);
 }
 
-INLINE void multiply_large_blocks(const product *job, decoder decode, folding fold, sink *out,
-                                  const size_t tiles[2], token_totals *totals)
+INLINE void multiply_large_blocks(const product *args, codec format, decoder decode, folding fold,
+                                  size_t pair, prefetcher *ahead, token_totals *totals)
 {
-    const codec format = out->format;
     weight_panel panels[2];
     byte_plane planes[2];
     stored_sums sums[2][2];
     large_round before;
 
-    before.packs[0] = before.packs[1] = (pack_slice){0};
+    before.packs[0] = before.packs[1] = (pack_columns){0};
     before.totals = totals;
-    for (size_t column = 0; column < job->columns; column += BLOCK) {
+    for (size_t column = 0; column < args->columns; column += BLOCK) {
         NO_UNROLL
         for (size_t i = 0; i < tiles_at_once(fold); i++) {
-            out->panel = &panels[i];
-            decode_columns(decode, out, job, tiles[i], column);
+            decode_panel(decode, format, args, pair, i, column, *ahead, panel_bytes(format),
+                         &panels[i]);
             fold_panel(format, fold, &panels[i], &planes[i]);
         }
+        pass_columns(ahead, format, args, column);
         NO_UNROLL
-        for (size_t first = 0; first < job->tokens; first += (size_t)2 * PACK_TOKENS) {
-            const pack_slice packs[2] = {slice_at(job, first, column),
-                                         slice_at(job, first + PACK_TOKENS, column)};
+        for (size_t first = 0; first < args->tokens; first += (size_t)2 * PACK_TOKENS) {
+            const pack_columns packs[2] = {pack_columns_at(args, first, column),
+                                           pack_columns_at(args, first + PACK_TOKENS, column)};
 
             multiply_large_round(format, fold, packs, planes, &before, sums);
             before.packs[0] = packs[0];
@@ -181,7 +182,7 @@ INLINE void multiply_large_blocks(const product *job, decoder decode, folding fo
 
 /* A round whose sums are stored. */
 typedef struct {
-    pack_slice pack;
+    pack_columns pack;
     size_t place; /* of its first group */
     token_totals *totals;
     stored_sums (*sums)[2];
@@ -216,15 +217,15 @@ INLINE void step_small_tokens(codec format, const small_round *round, size_t fir
 /* The float steps stand between a multiply and its store, where they hide its latency. */
 #define MULTIPLY_PART(part, first, second, left)                                               \
     LOAD_TOKENS(left, pack, place *GROUP + (part)*depth);                                      \
-    TILE_LOAD(6, codes_of_part(format, &panels[0], place, part), TILE_BYTES);                  \
-    TILE_ZERO(first);                                                                          \
-    TILE_DOT(tdpbssd, first, left, 6);                                                         \
-    TILE_LOAD(7, codes_of_part(format, &panels[1], place, part), TILE_BYTES);                  \
-    TILE_ZERO(second);                                                                         \
-    TILE_DOT(tdpbssd, second, left, 7);                                                        \
+    TMM_LOAD(6, codes_of_part(format, &panels[0], place, part), TMM_BYTES);                    \
+    TMM_ZERO(first);                                                                           \
+    TMM_DOT(tdpbssd, first, left, 6);                                                          \
+    TMM_LOAD(7, codes_of_part(format, &panels[1], place, part), TMM_BYTES);                    \
+    TMM_ZERO(second);                                                                          \
+    TMM_DOT(tdpbssd, second, left, 7);                                                         \
     step_small_tokens(format, before, (part)*PACK_TOKENS / 4, ((part) + 1) * PACK_TOKENS / 4); \
-    TILE_STORE(first, &sums[part][0]);                                                         \
-    TILE_STORE(second, &sums[part][1])
+    TMM_STORE(first, &sums[part][0]);                                                          \
+    TMM_STORE(second, &sums[part][1])
 
 /* `part` counts from the group at `place`. */
 INLINE const words *codes_of_part(codec format, const weight_panel *panel, size_t place,
@@ -235,7 +236,7 @@ INLINE const words *codes_of_part(codec format, const weight_panel *panel, size_
 }
 
 /* Multiplies `pack`, finishes the round before, and takes its place. */
-INLINE void multiply_small_round(codec format, pack_slice pack, const weight_panel panels[2],
+INLINE void multiply_small_round(codec format, pack_columns pack, const weight_panel panels[2],
                                  size_t place, small_round *before, stored_sums (*sums)[2])
 {
     const size_t per_group = parts_of_group(format), depth = GROUP / per_group;
@@ -258,30 +259,30 @@ INLINE void multiply_small_round(codec format, pack_slice pack, const weight_pan
     }
 }
 
-INLINE void multiply_small_blocks(const product *job, decoder decode, sink *out,
-                                  const size_t tiles[2], token_totals *totals)
+INLINE void multiply_small_blocks(const product *args, codec format, decoder decode, size_t pair,
+                                  prefetcher *ahead, token_totals *totals)
 {
-    const codec format = out->format;
     weight_panel panels[2];
     stored_sums sums[2][4][2]; /* the rounds take turns */
     small_round before = {0};
     size_t rounds = 0;
 
-    for (size_t column = 0; column < job->columns; column += BLOCK) {
-        const size_t groups = groups_from(format, job, column);
+    for (size_t column = 0; column < args->columns; column += BLOCK) {
+        const size_t groups = groups_from(format, args, column);
 
         NO_UNROLL
         for (size_t i = 0; i < 2; i++) {
-            out->panel = &panels[i];
-            decode_columns(decode, out, job, tiles[i], column);
+            decode_panel(decode, format, args, pair, i, column, *ahead, panel_bytes(format),
+                         &panels[i]);
             finish_small_panel(format, &panels[i], groups);
         }
+        pass_columns(ahead, format, args, column);
         NO_UNROLL
-        for (size_t first = 0; first < job->tokens; first += PACK_TOKENS) {
+        for (size_t first = 0; first < args->tokens; first += PACK_TOKENS) {
             NO_UNROLL
             for (size_t place = 0; place < groups; place += 4 / parts_of_group(format)) {
-                multiply_small_round(format, slice_at(job, first, column), panels, place, &before,
-                                     sums[rounds++ % 2]);
+                multiply_small_round(format, pack_columns_at(args, first, column), panels, place,
+                                     &before, sums[rounds++ % 2]);
                 before.totals = totals + first;
             }
         }
@@ -292,27 +293,29 @@ INLINE void multiply_small_blocks(const product *job, decoder decode, sink *out,
 /* ---- The product ---- */
 
 /* Leaves the outputs for order_outputs. */
-INLINE void multiply_on_tiles(const product *job, codec format, decoder decode, folding fold)
+INLINE void multiply_on_amx(const product *args, codec format, decoder decode, folding fold)
 {
-    const tile_config config =
-        tiles_of_shape(is_large(format) ? TILE_BYTES : format.scheme.scale_every, LANES);
+    const tmm_config config =
+        tmms_of_shape(is_large(format) ? TMM_BYTES : format.scheme.scale_every, LANES);
     const size_t at_once = tiles_at_once(fold);
-    sink out = {.format = format, .ahead = start_prefetcher(job, (at_once - 1) * job->row_stride)};
+    prefetcher ahead = start_prefetcher(args, at_once, 0);
     token_totals totals[MOST_PACKED_TOKENS];
-    tile_config hosts;
+    tmm_config hosts;
 
-    borrow_tiles(&config, &hosts);
-    for (size_t tile = 0; tile < tile_count(job); tile += at_once) {
-        const size_t tiles[2] = {tile, size_min(tile + 1, tile_count(job) - 1)};
-
-        memset(totals, 0, job->tokens * sizeof totals[0]);
+    borrow_tmms(&config, &hosts);
+    /* Where a weight takes two bytes, a "pair" is one tile. */
+    for (size_t pair = 0; pair < (at_once == 2 ? pair_count(args) : tile_count(args)); pair++) {
+        memset(totals, 0, args->tokens * sizeof totals[0]);
         if (is_large(format))
-            multiply_large_blocks(job, decode, fold, &out, tiles, totals);
+            multiply_large_blocks(args, format, decode, fold, pair, &ahead, totals);
         else
-            multiply_small_blocks(job, decode, &out, tiles, totals);
-        for (size_t token = 0; token < job->tokens; token++)
-            for (size_t i = 0; i < at_once; i++)
-                store_floats(tile_output(job, token, tiles[i]), totals[token][i]);
+            multiply_small_blocks(args, format, decode, pair, &ahead, totals);
+        for (size_t i = 0; i < at_once; i++) {
+            const size_t tile = at_once == 2 ? tile_of_pair(args, pair, i) : pair;
+
+            for (size_t token = 0; token < args->tokens; token++)
+                store_floats(tile_output(args, token, tile), totals[token][i]);
+        }
     }
-    return_tiles(&hosts);
+    return_tmms(&hosts);
 }

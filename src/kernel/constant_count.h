@@ -1,7 +1,8 @@
-/* Register tiles need their token count at compile time. */
+/* Code that keeps each token's sums in registers needs the number of tokens at compile time. */
 #pragma once
 
-/* Calls CALL with `count`, from 1 to `most`, as a constant. clang can't make that of a loop. */
+/* Calls CALL with `count`, from 1 to `most`, as a constant. A loop would be neater, but clang
+ * unrolls it too late. */
 #define WITH_CONSTANT(count, most, CALL) \
     if (1 < (most) && (count) == 1)      \
         CALL(1);                         \

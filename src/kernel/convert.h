@@ -53,7 +53,7 @@ INLINE floats load_rest(const void *from, cpumoe_format format, size_t count)
     return load_as(padded, format);
 }
 
-/* One of the formats is F32. */
+/* Converts `count` values, and multiplies each by `factor`. One of the two formats must be F32. */
 INLINE void convert_row(void *to, cpumoe_format to_format, const void *from,
                         cpumoe_format from_format, size_t count, float factor)
 {

@@ -1,26 +1,26 @@
-/* What the two paths of float_product.h share. A step multiplies four vectors of weights, LANES
- * rows in all, by one quad of inputs. */
+/* How a float format describes itself to the two paths of float_product.h. Both multiply a tile's
+ * four vectors by one quad of inputs at a time, which is 16 bytes repeated across a vector. */
 #pragma once
 
 #include "base/sizes.h"
 #include "kernel/constant_count.h"
-#include "kernel/streams.h"
+#include "kernel/prefetch.h"
 
 typedef struct float_panel float_panel;
 
 typedef floats (*accumulator)(floats sums, words weights, words inputs);
 
-/* Adds the panel's products with 1 to `tile_tokens` tokens to their sums. */
+/* Adds the panel's products with 1 to `patch_tokens` tokens to their sums. */
 typedef void (*panel_multiplier)(float_panel *panel, const void *const *inputs, size_t tokens,
                                  floats (*sums)[4]);
 
 typedef struct {
     size_t weight_bytes;
-    size_t steps; /* that 16 bytes of a row unpack to */
+    size_t input_quads; /* how many meet 16 bytes of a row */
     void (*load)(const uint8_t *at, size_t stride, words *weights); /* like load_quads */
     accumulator accumulate;
     panel_multiplier multiply;
-    size_t tile_tokens, direct_tokens;
+    size_t patch_tokens, direct_tokens;
 } float_scheme;
 
 INLINE void load_unchanged(const uint8_t *at, size_t stride, words *weights)
@@ -28,7 +28,7 @@ INLINE void load_unchanged(const uint8_t *at, size_t stride, words *weights)
     weights[0] = load_quads(at, stride);
 }
 
-/* Vector j of a step has rows j, j + 4, j + 8 and so on. */
+/* Vector j of a tile has rows j, j + 4, j + 8 and so on. */
 INLINE void load_weights(float_scheme format, row_tile rows, size_t j, size_t offset,
                          words *weights)
 {

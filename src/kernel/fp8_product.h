@@ -1,5 +1,5 @@
-/* The product of FP8 weights: the float product of each group's columns, times its scale.
- * The code that E4M3 keeps for NaN reads as 480. */
+/* The product of FP8 weights: for each scale group, the float product of its columns, times its
+ * scale. The code that E4M3 keeps for NaN reads as 480. */
 #pragma once
 
 #include "kernel/convert.h"
@@ -7,7 +7,8 @@
 
 enum { FP8_DIRECT_TOKENS = 2 };
 
-/* Makes each E4M3's bf16 as if it were normal, a byte at a time, and corrects subnormals. */
+/* Widens E4M3 to binary32. It builds the two bytes of each value's bf16 as if the value were
+ * normal, and then corrects those of the subnormals from a table. */
 INLINE void load_fp8_quads(const uint8_t *at, size_t stride, words out[4])
 {
     static const uint8_t high_bytes[16] = {60,  61,  62,  63,  64,  65,  66,  67,
@@ -31,26 +32,26 @@ INLINE void load_fp8_quads(const uint8_t *at, size_t stride, words out[4])
         out[i] = shuffle_bytes(bfloats[i / 2], broadcast_quad(widen[i % 2]));
 }
 
-INLINE void find_scale_rows(const product *job, size_t tile, const uint8_t *rows[LANES])
+INLINE void find_scale_rows(const product *args, size_t tile, const uint8_t *rows[LANES])
 {
-    const group_planes *planes = job->planes;
+    const scale_planes *planes = args->planes;
 
     for (size_t lane = 0; lane < LANES; lane++) {
         const size_t row =
-            planes->rows_before + (job->row_stride ? lane * tile_count(job) + tile : 0);
+            planes->rows_before + (args->row_stride ? lane * tile_count(args) + tile : 0);
         rows[lane] = planes->scales + (row >> planes->row_shift) * planes->scale_stride;
     }
 }
 
-/* An E8M0, already in a float's exponent field. There, its zero would mean zero. */
+/* `placed` has an E8M0 in a float's exponent field. That is its value, except that 0 is 2^-127. */
 INLINE floats e8m0_to_float(words placed)
 {
     return larger((floats)placed, splat_float(0x1p-127F));
 }
 
 /* Each quad of scales[j] has the scale of its row, as in load_weights. */
-INLINE void load_fp8_scales(const uint8_t *const rows[LANES], cpumoe_format format, size_t group,
-                            words scales[4])
+INLINE void load_fp8_scales(const uint8_t *const rows[LANES], cpumoe_format format,
+                            size_t scale_group, words scales[4])
 {
     words stored = {0};
 
@@ -59,11 +60,11 @@ INLINE void load_fp8_scales(const uint8_t *const rows[LANES], cpumoe_format form
         uint32_t bits = 0;
 
         if (format == CPUMOE_F32)
-            memcpy(&bits, rows[lane] + 4 * group, 4);
+            memcpy(&bits, rows[lane] + 4 * scale_group, 4);
         else if (format == CPUMOE_E8M0)
-            bits = rows[lane][group];
+            bits = rows[lane][scale_group];
         else
-            memcpy(&bits, rows[lane] + 2 * group, 2);
+            memcpy(&bits, rows[lane] + 2 * scale_group, 2);
         stored[lane] = bits;
     }
     scales[0] = scales[1] = scales[2] = scales[3] =
@@ -72,47 +73,47 @@ INLINE void load_fp8_scales(const uint8_t *const rows[LANES], cpumoe_format form
     transpose_quads(scales);
 }
 
-INLINE void fp8_product(const product *job, float_scheme format)
+INLINE void fp8_product(const product *args, float_scheme format)
 {
-    const size_t width = (size_t)1 << job->planes->column_shift;
-    prefetcher ahead = start_prefetcher(job, 0);
+    const size_t width = (size_t)1 << args->planes->column_shift;
+    prefetcher ahead = start_prefetcher(args, 1, 0);
     floats totals[MOST_TOKENS][4], sums[MOST_TOKENS][4];
     const void *inputs[MOST_TOKENS];
-    product part = *job;
+    product part = *args;
 
     part.inputs = inputs;
-    for (size_t tile = 0; tile < tile_count(job); tile++) {
+    for (size_t tile = 0; tile < tile_count(args); tile++) {
         const uint8_t *scale_rows[LANES];
 
-        find_scale_rows(job, tile, scale_rows);
-        memset(totals, 0, job->tokens * sizeof totals[0]);
-        for (size_t column = 0; column < job->columns; column += width) {
-            const row_tile rows = {tile_at(job, tile).at + column, tile_at(job, tile).stride};
-            const size_t length = size_min(width, job->columns - column);
+        find_scale_rows(args, tile, scale_rows);
+        memset(totals, 0, args->tokens * sizeof totals[0]);
+        for (size_t column = 0; column < args->columns; column += width) {
+            const row_tile rows = {tile_at(args, tile).at + column, tile_at(args, tile).stride};
+            const size_t length = size_min(width, args->columns - column);
             words scales[4];
 
-            load_fp8_scales(scale_rows, job->planes->scale_format,
-                            column >> job->planes->column_shift, scales);
-            for (size_t token = 0; token < job->tokens; token++)
-                inputs[token] = (const float *)job->inputs[token] + column;
-            if (job->tokens <= format.direct_tokens) {
+            load_fp8_scales(scale_rows, args->planes->scale_format,
+                            column >> args->planes->column_shift, scales);
+            for (size_t token = 0; token < args->tokens; token++)
+                inputs[token] = (const float *)args->inputs[token] + column;
+            if (args->tokens <= format.direct_tokens) {
 #define MULTIPLY(count) \
     multiply_directly(format, inputs, count, rows, length, &ahead, CACHE_LINE, sums)
-                WITH_CONSTANT(job->tokens, format.direct_tokens, MULTIPLY)
+                WITH_CONSTANT(args->tokens, format.direct_tokens, MULTIPLY)
 #undef MULTIPLY
                 advance_prefetcher(&ahead, length);
             } else {
                 multiply_many_tokens(format, &part, rows, length, &ahead, sums);
             }
-            for (size_t token = 0; token < job->tokens; token++) {
+            for (size_t token = 0; token < args->tokens; token++) {
                 UNROLL
                 for (size_t j = 0; j < 4; j++)
                     totals[token][j] =
                         format.accumulate(totals[token][j], scales[j], (words)sums[token][j]);
             }
         }
-        for (size_t token = 0; token < job->tokens; token++)
-            store_floats(tile_output(job, token, tile), join_chains(totals[token]));
+        for (size_t token = 0; token < args->tokens; token++)
+            store_floats(tile_output(args, token, tile), join_chains(totals[token]));
     }
-    order_outputs(job);
+    order_outputs(args);
 }

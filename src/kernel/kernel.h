@@ -1,7 +1,9 @@
-/* The contract between kernels and the code around them.
+/* The contract between the kernels and the code that calls them.
  *
- * Kernels are pure: no state, threads or allocation, and under 64 KiB of stack. They expect the
- * float mode of base/float_mode.h. Edges and scaling are handled once, in layer/matrix.c. */
+ * A kernel is a pure function. It has no state, starts no threads, allocates nothing, and uses
+ * under 64 KiB of stack. It expects the floating-point mode of base/float_mode.h. Rows that don't
+ * fill a tile, and an expert's scale and bias, are not its concern: layer/slab.c sees to those for
+ * all. */
 #pragma once
 
 #include "format/list.h"
@@ -11,24 +13,26 @@
 enum {
     GROUP = 32,         /* weights that a decoder hands over at a time */
     BLOCK = 256,        /* inputs in an input_block */
-    WIDEST_TILE = 16,   /* every kernel's tile_rows divides this, but for AWQ's */
-    WIDEST_STRIP = 128, /* which divides this */
+    WIDEST_TILE = 16,   /* every kernel's tile_rows divides this, except for AWQ's, */
+    WIDEST_STRIP = 128, /* which divides this instead */
     FLOAT_PADDING = 32, /* rows of floats are padded with zeros to a multiple of this */
-    MOST_TOKENS = 48,   /* in one product, unless they are packed */
+    MOST_TOKENS = 48,   /* in one product, unless they come in packs */
     MOST_ROWS = 2048    /* in one product */
 };
 
-enum { PACK_TOKENS = 16, MOST_PACKED_TOKENS = 128 }; /* in a pack, and in one product */
+/* AMX takes its tokens in packs: see `packer`. */
+enum { PACK_TOKENS = 16, MOST_PACKED_TOKENS = 128 };
 
 /* ---- Inputs ---- */
 
-/* 256 activations, quantized and laid out for one format on one rung. */
+/* 256 of a token's activations, quantized to bytes, and laid out for one format on one rung. */
 typedef struct {
     int8_t codes[BLOCK];
-    /* One for each run: where `dot` starts so that the bias of the weights' codes cancels. */
-    uint32_t seeds[32];
-    float scales[8]; /* one for each group, or the first alone for the block */
-    union {          /* of the codes, for formats with a minimum or an offset */
+    /* Weights' codes are their values plus a bias, so a dot is too large by the bias times the sum
+     * of the inputs. For each run (see scheme.h) this has minus that, for the dot to start from. */
+    uint32_t dot_starts[32];
+    float scales[8]; /* one for each group, or only the first, for the whole block */
+    union {          /* sums of the codes, for weights that have minimums or an offset */
         int16_t sums[16];
         float group_sums[8];
     };
@@ -43,41 +47,49 @@ typedef enum {
     INPUT_KINDS
 } input_kind;
 
-/* How a kernel wants a token's row. Equal layouts have equal bytes. */
+/* How a kernel wants a token's row. Kernels with equal layouts can share one prepared row.
+ *
+ * Some formats are quickest to decode out of order. The inputs are then put in the same order,
+ * once, which is the interleave. With an interleave of n, each 4 * n inputs are dealt out to n
+ * words:
+ *
+ *     in order        0 1 2 3    4 5 6 7
+ *     interleave 2    0 2 4 6    1 3 5 7 */
 typedef struct {
-    uint8_t kind;
-    uint8_t interleave; /* n: of every 4n inputs, number n * i + j stands at 4 * j + i */
-    uint8_t bias;
-    uint8_t run;       /* words of codes for each seed: 2, 4 or 8 */
-    uint8_t paired;    /* seeds are two int16, as with PAIRED_DOT */
-    uint8_t sum_every; /* codes in each sum: 16, 32, or 0 for no sums */
-    uint8_t packed;    /* the kernel takes packs of such rows */
+    uint8_t kind;       /* an input_kind */
+    uint8_t interleave; /* 2, 4, 8, or 0 for none */
+    uint8_t bias;       /* of the weights' codes */
+    uint8_t run;        /* words of codes for each dot start: 2, 4 or 8 */
+    uint8_t paired;     /* a dot start is two int16, for PAIRED_DOT */
+    uint8_t sum_every;  /* codes in each sum: 16, 32, or 0 for no sums */
+    uint8_t packed;     /* the kernel takes packs of such rows */
 } input_layout;
 
-/* A pack is the rows of up to PACK_TOKENS tokens, merged in the order in which AMX loads them. It
- * takes the room of those rows, but a kernel may read as far as if it were full. One token of
- * floats needs no packing: its row is its pack, and nothing past it is read. */
+/* Makes a pack: the rows of up to PACK_TOKENS tokens, merged in the order in which AMX loads them.
+ * A pack is as large as its rows together, but a kernel may read on as far as a full one would go.
+ * One token of floats is the exception. Its row serves as its pack, and nothing past it is read. */
 typedef void (*packer)(void *pack, const void *const *rows, size_t tokens, size_t columns);
 
 /* ---- Products ---- */
 
-/* A planar format's scales and zeros, from the product's first row on. */
+/* Where a planar format's scales and zeros are, from the product's first row on. The weights that
+ * share a scale are a scale group. */
 typedef struct {
     const uint8_t *scales, *zeros;
     size_t scale_stride, zero_stride;
     const uint8_t *scales_end;               /* a kernel may read all that lies before it */
     const uint8_t *next_scales, *next_zeros; /* only prefetched */
     cpumoe_format scale_format;
-    uint8_t column_shift, row_shift;     /* a group's sides, as powers of two */
-    uint32_t add_to_words, add_to_zeros; /* GPTQ version 1: to a word of zeros, then to each */
-    size_t rows_before,
-        zeros_before; /* the first row's place in its group, and in its word of zeros */
-} group_planes;
+    uint8_t column_shift, row_shift;     /* log2 of a scale group's width and height */
+    uint32_t add_to_words, add_to_zeros; /* GPTQ v1 stores zeros too small by these */
+    size_t rows_before;  /* the rows of its scale group that precede the first row */
+    size_t zeros_before; /* likewise, in its word of zeros */
+} scale_planes;
 
 /* output[token * output_stride + row] = weights[row] . inputs[token]
  *
- * A kernel reads no byte outside the rows, and writes only these outputs. Each output depends on
- * its row and token alone. */
+ * These are a kernel's arguments. It reads no byte outside the rows, and writes only these outputs.
+ * An output depends on its own row and token, and on nothing else about the call. */
 typedef struct {
     const uint8_t *weights;
     size_t row_stride;         /* between the rows as stored; may be zero unless transposed */
@@ -89,16 +101,16 @@ typedef struct {
     size_t tokens;             /* 1 to MOST_TOKENS, or to MOST_PACKED_TOKENS */
     float *output;
     size_t output_stride; /* in floats */
-    const group_planes *planes;
-    bool adjacent; /* the walk to prefer: see streams.h. Never for a planar format */
+    const scale_planes *planes;
+    bool adjacent; /* the walk to prefer: see walk.h. Never for a planar format */
 } product;
 
 typedef struct product_kernel {
-    void (*run)(const product *job);
+    void (*run)(const product *args);
     input_layout layout;
     uint8_t tile_rows;
-    uint8_t rung;          /* the one that it was compiled for */
-    uint8_t fewest_tokens; /* below this, the kernel that it replaced is faster */
+    uint8_t rung;          /* that it was compiled for */
+    uint8_t fewest_tokens; /* below this, the table's `few_tokens` kernel is faster */
 } product_kernel;
 
 /* ---- Rows ---- */
@@ -123,7 +135,7 @@ static inline activation_rule activation_rule_of(const cpumoe_layer *layer, floa
                              .clamp_after = layer->clamp_after};
 }
 
-/* Work on one row of floats. All but the probes give the same bytes on every rung. */
+/* Functions of one row of floats. They give the same bytes on every rung. */
 typedef struct {
     /* Conversions of exactly `count` values. `narrow` writes every NaN as the same one. */
     void (*widen)(float *to, const void *from, cpumoe_format format, size_t count);
@@ -175,13 +187,14 @@ typedef struct {
 
 /* ---- The table ---- */
 
-/* Filled from the lowest rung up: each unit overwrites what it improves. */
+/* Every kernel that a context uses. It is filled from the lowest rung up, and each unit overwrites
+ * the entries that it improves. */
 typedef struct {
     product_kernel products[FORMAT_COUNT];
-    product_kernel few_tokens[FORMAT_COUNT];  /* see fewest_tokens */
-    product_kernel exact[FLOAT_FORMAT_COUNT]; /* unfused, for routers */
+    product_kernel few_tokens[FORMAT_COUNT]; /* see fewest_tokens */
+    product_kernel exact[FORMAT_COUNT];      /* floats without FMA, for routers */
     product_kernel exact_fp8;
-    product_kernel transposed[FLOAT_FORMAT_COUNT];
+    product_kernel transposed[FORMAT_COUNT];
     row_kernels rows;
     quantizers quantize;
     packer pack[INPUT_KINDS];

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/sizes.h"
-#include "kernel/streams.h"
+#include "kernel/walk.h"
 
 /* The scales of 256 columns take up to 32 bytes, and the last of them is read with 12 more. */
 enum { SCALES_READ = 44 };
@@ -15,14 +15,16 @@ NO_INLINE void pad_last_scales(uint8_t padded[LANES][SCALES_READ], const uint8_t
         memcpy(padded[lane], at, size_min(SCALES_READ, (size_t)(end - at)));
 }
 
-/* `offset` is in each row of the plane. For its last rows, the result is a padded copy. It also
- * asks for the next product's scales, from their start, at the pace at which we read our own. */
-INLINE row_tile find_scales(const product *job, size_t tile, size_t offset,
+/* Returns the tile's scales, from byte `offset` of each row on. Near the end of the plane, where a
+ * load would run past it, they are first copied to `padded`.
+ *
+ * It also prefetches the next product's scales, at the pace at which we read our own. */
+INLINE row_tile find_scales(const product *args, size_t tile, size_t offset,
                             uint8_t padded[LANES][SCALES_READ])
 {
-    const group_planes *planes = job->planes;
+    const scale_planes *planes = args->planes;
     const size_t place = tile * planes->scale_stride + offset;
-    const row_tile rows = {planes->scales + place, tile_count(job) * planes->scale_stride};
+    const row_tile rows = {planes->scales + place, tile_count(args) * planes->scale_stride};
 
     UNROLL
     for (size_t line = 0; line < QUADS; line++)

@@ -13,7 +13,8 @@
 #pragma once
 
 #include "kernel/convert.h"
-#include "kernel/decoder.h"
+#include "kernel/kernel.h"
+#include "kernel/unpack.h"
 
 enum { STRIP_TILES = 8, STRIP_ROWS = STRIP_TILES * LANES };
 
@@ -45,8 +46,7 @@ INLINE void turn_strip(strip_codes *to, row_tile stored, size_t columns)
     }
 }
 
-/* Of eight words in two vectors' quads, the four that `picks` names. It has their bytes' places
- * among the 32, and shuffle_bytes reads only the low four bits and the highest. */
+/* shuffle_bytes with a table of 32 bytes: a quad of `first`, and then that of `second`. */
 INLINE words pick_from_two(words first, words second, words picks)
 {
     const words in_second = (picks & splat_byte(16)) << 3, within = picks & splat_byte(15);
@@ -55,7 +55,7 @@ INLINE words pick_from_two(words first, words second, words picks)
            shuffle_bytes(second, within | (in_second ^ splat_byte(0x80)));
 }
 
-/* These two take a whole row of their plane. */
+/* This and load_strip_zeros are given a whole stored row of their plane. */
 INLINE floats load_strip_scales(const uint8_t *row, cpumoe_format format, size_t tile)
 {
     static const uint32_t halves[2][4] = {{0x0100, 0x0908, 0x0302, 0x0b0a},
@@ -84,15 +84,15 @@ INLINE words load_strip_zeros(const uint8_t *row, size_t tile)
            15;
 }
 
-/* From a vector for each tile to a float for each row. */
-NO_INLINE void order_strip_outputs(const product *job)
+/* Moves the outputs from the order of the tiles to that of the rows. */
+NO_INLINE void order_strip_outputs(const product *args)
 {
     static const uint32_t picks[2][4] = {{0x03020100, 0x0b0a0908, 0x13121110, 0x1b1a1918},
                                          {0x07060504, 0x0f0e0d0c, 0x17161514, 0x1f1e1d1c}};
 
-    for (size_t token = 0; token < job->tokens; token++) {
-        for (size_t first = 0; first < job->rows; first += STRIP_ROWS) {
-            float *output = job->output + token * job->output_stride + first;
+    for (size_t token = 0; token < args->tokens; token++) {
+        for (size_t first = 0; first < args->rows; first += STRIP_ROWS) {
+            float *output = args->output + token * args->output_stride + first;
             words tiles[STRIP_TILES];
 
             memcpy(tiles, output, sizeof tiles);

@@ -297,7 +297,7 @@ static void log_plan(const layer_plan *self)
            down->format->name, cm_rung_name(down->kernel->rung));
     if (up->kernel->fewest_tokens)
         cm_log(log, CPUMOE_LOG_DEBUG,
-               "layer: experts with under %d tokens don't fill a tile, and take kernel %s",
+               "layer: experts with under %d tokens are too few for AMX, and take kernel %s",
                up->kernel->fewest_tokens, cm_rung_name(up->few_tokens->rung));
 }
 

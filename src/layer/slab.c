@@ -46,15 +46,15 @@ static uint8_t shift_for(size_t side)
 
 /* F8_E4M3 has no scales. It runs on FP8's kernel, as one scale group whose scale is 1. */
 static const float one = 1;
-static const group_planes unscaled = {
+static const scale_planes unscaled = {
     .scales = (const uint8_t *)&one, .scale_format = CPUMOE_F32, .column_shift = 24};
 
-static group_planes planes_of(slab rows, bool repeat, slab next)
+static scale_planes planes_of(slab rows, bool repeat, slab next)
 {
     const cpumoe_matrix *is = &rows.of->is;
     const size_t bits = rows.of->layout.zero_bits;
 
-    return (group_planes){.scales = slab_address(rows, SCALES),
+    return (scale_planes){.scales = slab_address(rows, SCALES),
                           .zeros = slab_address(rows, ZEROS),
                           .scale_stride = repeat ? 0 : is->group_scales.row_stride,
                           .zero_stride = is->group_zeros.row_stride,
@@ -77,7 +77,7 @@ static void run_kernel(const product_kernel *kernel, slab rows, bool repeat, sla
                        product args)
 {
     const cpumoe_matrix *is = &rows.of->is;
-    group_planes planes;
+    scale_planes planes;
 
     args.weights = slab_address(rows, CODES);
     args.row_stride = repeat ? 0 : is->row_stride;

@@ -66,7 +66,7 @@ static rung try_amx(cpumoe_context *context, cpu_features cpu)
         if (!problem) {
             snprintf(context->rung_reason, sizeof context->rung_reason,
                      "AMX was asked for and permitted; fp16 weights %s",
-                     cpu.usable & HAS(AMX_FP16) ? "use tiles too"
+                     cpu.usable & HAS(AMX_FP16) ? "use it too"
                                                 : "stay on AVX-512, for lack of amx-fp16");
             return amx;
         }
@@ -135,7 +135,7 @@ static cpumoe_status choose_kernels(cpumoe_context *context, cpumoe_error *error
     return CPUMOE_OK;
 }
 
-/* Chooses how kernels walk through a matrix's rows: see kernel/streams.h. Most CPUs read several
+/* Chooses how kernels walk through a matrix's rows: see kernel/walk.h. Most CPUs read several
  * streams faster than one. Zen 5 keeps so many cache misses in flight that one stream, which we
  * prefetch, is as fast. We know it as the first of AMD's CPUs with AVX-VNNI. */
 static cpumoe_status choose_walk(cpumoe_context *context, cpumoe_error *error)

@@ -15,7 +15,7 @@ typedef struct placed_matrices placed_matrices;
 struct cpumoe_context {
     kernel_table kernels;
     /* Whether kernels of 16 lanes should take adjacent rows even for one token: see
-     * kernel/streams.h. */
+     * kernel/walk.h. */
     bool prefers_adjacent_rows;
     cpumoe_options options; /* with the defaults filled in, and no `isa` */
     logger log;

@@ -82,50 +82,17 @@ INLINE words load_byte_column(row_tile rows)
     return (words)_mm256_cvtepu8_epi32((__m128i)found);
 }
 
-/* Loads that insert: the gather instructions are slower on Zen, and on Intel CPUs with the
- * microcode against Downfall. In assembly, or compilers take them through integer registers. */
-INLINE __m128 gather_four_words(const float *table, const uint32_t *indices, int half)
-{
-    __m128 found = _mm_load_ss(&table[index_in(indices[0], half)]);
-
-#define INSERT(lane)                   \
-    __asm__("vinsertps %3, %2, %1, %0" \
-            : "=x"(found)              \
-            : "x"(found), "m"(table[index_in(indices[lane], half)]), "i"((lane) << 4))
-    INSERT(1);
-    INSERT(2);
-    INSERT(3);
-#undef INSERT
-    return found;
-}
-
-INLINE words gather_words(const void *table, const uint32_t *indices, int half)
-{
-    return (words)_mm256_set_m128(gather_four_words(table, indices + 4, half),
-                                  gather_four_words(table, indices, half));
-}
-
-INLINE __m128 gather_two_pairs(const double *table, const uint32_t *indices, int half)
-{
-    return (__m128)_mm_loadh_pd(_mm_load_sd(&table[index_in(indices[0], half)]),
-                                &table[index_in(indices[1], half)]);
-}
-
-INLINE void gather_pairs(const void *table, const uint32_t *indices, int half, words pair[2])
-{
-    const native_floats rows0145 = _mm256_set_m128(gather_two_pairs(table, indices + 4, half),
-                                                   gather_two_pairs(table, indices, half));
-    const native_floats rows2367 = _mm256_set_m128(gather_two_pairs(table, indices + 6, half),
-                                                   gather_two_pairs(table, indices + 2, half));
-
-    pair[0] = (words)_mm256_shuffle_ps(rows0145, rows2367, 0x88);
-    pair[1] = (words)_mm256_shuffle_ps(rows0145, rows2367, 0xdd);
-}
-
 #if !PAIRED_DOT
 INLINE words dot(words sums, words codes, words inputs)
 {
     return (words)_mm256_dpbusd_avx_epi32((native)sums, (native)codes, (native)inputs);
+}
+
+#define OWN_PAIR_SUMS
+
+INLINE words add_pair_products(words sums, words a, words b)
+{
+    return (words)_mm256_dpwssd_avx_epi32((native)sums, (native)a, (native)b);
 }
 #endif
 

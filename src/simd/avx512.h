@@ -78,33 +78,6 @@ INLINE words add_where(words codes, words bits, int first, int amount)
                                        (native)splat_byte(amount));
 }
 
-/* Scalar loads: the microcode against Downfall makes gathers slow on the CPUs that lack VBMI. */
-NO_INLINE words gather_words(const void *table, const uint32_t *indices, int half)
-{
-    native found = _mm512_setzero_si512();
-    UNROLL
-    for (size_t i = 0; i < 16; i++) {
-        int32_t element;
-        memcpy(&element, (const uint8_t *)table + (size_t)4 * index_in(indices[i], half), 4);
-        found = _mm512_mask_set1_epi32(found, (__mmask16)(1U << i), element);
-    }
-    return (words)found;
-}
-
-NO_INLINE void gather_pairs(const void *table, const uint32_t *indices, int half, words pair[2])
-{
-    const words even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
-    native found[2] = {_mm512_setzero_si512(), _mm512_setzero_si512()};
-    UNROLL
-    for (size_t i = 0; i < 16; i++) {
-        int64_t element;
-        memcpy(&element, (const uint8_t *)table + (size_t)8 * index_in(indices[i], half), 8);
-        found[i / 8] = _mm512_mask_set1_epi64(found[i / 8], (__mmask8)(1U << i % 8), element);
-    }
-    pair[0] = (words)_mm512_permutex2var_epi32(found[0], (native)even, found[1]);
-    pair[1] = (words)_mm512_permutex2var_epi32(found[0], (native)(even + 1), found[1]);
-}
-
 #if PAIRED_DOT
 INLINE words dot_wide(words sums, words codes, words inputs)
 {
@@ -155,9 +128,35 @@ INLINE float largest_lane(floats values)
 }
 
 #if defined(__AVX512VBMI__)
-#include "simd/vbmi_grid.h"
+#define OWN_GRID_LOOK_UP "simd/vbmi_grid.h"
 #else
-#include "simd/word_grid.h"
+#define OWN_ENTRY_PERMUTE
+
+/* A larger grid would take 32 permutes, and loading its entries one by one is faster than that. */
+enum { MOST_PERMUTED_ENTRIES = 1024 };
+
+/* Looks up a 16-bit entry for each 16-bit index. One permute covers 64 entries, and a tree of
+ * blends chooses among the permutes by the index's upper bits. */
+INLINE words permute_entries(const uint16_t *entries, size_t count, words indices)
+{
+    native found[MOST_PERMUTED_ENTRIES / 64];
+
+    UNROLL
+    for (size_t i = 0; i < count / 64; i++)
+        found[i] = _mm512_permutex2var_epi16((native)load_words(entries + 64 * i), (native)indices,
+                                             (native)load_words(entries + 64 * i + 32));
+    UNROLL
+    for (int bit = 0; bit < __builtin_ctzll(count / 64); bit++) {
+        const __mmask32 upper =
+            _mm512_test_epi16_mask((native)indices, _mm512_set1_epi16((short)(64 << bit)));
+
+        UNROLL
+        for (size_t i = 0; i < 8; i++)
+            if (i < count / 128 >> bit)
+                found[i] = _mm512_mask_blend_epi16(upper, found[2 * i], found[2 * i + 1]);
+    }
+    return (words)found[0];
+}
 #endif
 
 #if defined(__AVX512BF16__)

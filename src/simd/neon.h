@@ -14,9 +14,6 @@
 
 #include "simd/vector.h"
 
-#define OWN_GATHER_PAIRS
-#include "simd/gather_by_lane.h"
-
 INLINE words load_quads(const uint8_t *at, size_t stride)
 {
     (void)stride;
@@ -72,22 +69,6 @@ INLINE words add_where(words codes, words bits, int first, int amount)
     words spread = shuffle_bytes(bits, within_lane(first / 8 * 0x01010101U));
     words mask = (words)vtstq_u8((uint8x16_t)spread, (uint8x16_t)splat(0x08040201U << first % 8));
     return add_bytes(codes, mask & splat_byte(amount));
-}
-
-/* Grids are loaded an entry at a time, as `tbl` reaches only 64 bytes: docs/cpus.md has the cycles.
- * gcc would move each word of these pairs by itself. */
-INLINE void gather_pairs(const void *table, const uint32_t *indices, int half, words pair[2])
-{
-    uint8x8_t found[4];
-
-    UNROLL
-    for (size_t i = 0; i < 4; i++)
-        found[i] = vld1_u8((const uint8_t *)table + 8 * index_in(indices[i], half));
-
-    const uint32x4_t first = (uint32x4_t)vcombine_u8(found[0], found[1]);
-    const uint32x4_t second = (uint32x4_t)vcombine_u8(found[2], found[3]);
-    pair[0] = (words)vuzp1q_u32(first, second);
-    pair[1] = (words)vuzp2q_u32(first, second);
 }
 
 INLINE words dot(words sums, words codes, words inputs)

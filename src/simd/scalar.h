@@ -8,8 +8,6 @@
 
 #include "simd/vector.h"
 
-#include "simd/gather_by_lane.h"
-
 INLINE words load_quads(const uint8_t *at, size_t stride)
 {
     (void)stride;

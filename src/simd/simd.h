@@ -1,13 +1,17 @@
-/* The operations that kernels are written in. Each instruction set implements the prototypes
- * below in one header, which the build names in SIMD_HEADER; scalar.h spells them out in plain C.
+/* The operations that kernels are written in. Each instruction set implements the prototypes below
+ * in one header, which the build names in SIMD_HEADER. scalar.h spells them out in plain C, and
+ * tests/rungs/operations.c holds every rung to their definitions.
+ *
+ * A lane is 32 bits, and a quad is four lanes. Most shuffles stay within a quad.
  *
  * That header also defines these constants:
- *   LANES       32-bit lanes in a vector: 4, 8 or 16
+ *   LANES       lanes in a vector: 4, 8 or 16
  *   REGISTERS   vector registers: 16 or 32
- *   PAIRED_DOT  1 if `dot` keeps two int16 sums in a lane, 0 if one int32 sum
+ *   PAIRED_DOT  1 if `dot` keeps two int16 sums in a lane, 0 if it keeps one int32 sum
  *   WIDE_BIAS   what `dot_wide` wants added to signed codes: 128 or 0
- * and may define OWN_QUAD_PAIRS, OWN_PAIR_SUMS, OWN_NARROW_COLUMNS, OWN_WORD_DOT, OWN_PANEL_WORD,
- * OWN_GRID_LOOK_UP, OWN_SQUARE_DOT or OWN_BFLOAT_DOT, with the functions that they announce. */
+ *
+ * The second half of this file builds more operations on those. A header that has a better version
+ * of one defines the OWN_ macro that guards it. */
 #pragma once
 
 #include SIMD_HEADER
@@ -39,10 +43,6 @@ static words load_halfwords(const void *at);
 /* Adds `amount` to byte i of each lane where bit `first + i` of `bits` is set. `first` is a
  * multiple of 4. */
 static words add_where(words codes, words bits, int first, int amount);
-
-/* Lane i is element index_in(indices[i], half) of a table of 4-byte, or of 8-byte, elements. */
-static words gather_words(const void *table, const uint32_t *indices, int half);
-static void gather_pairs(const void *table, const uint32_t *indices, int half, words pair[2]);
 
 /* ---- Integers ---- */
 
@@ -79,19 +79,47 @@ static float largest_lane(floats values);
 
 static floats square_root(floats values);
 
-/* Has the value computed into a register here, so that the compiler neither reorders a chain of
- * sums, which spills, nor drops a probe's work. */
+/* Returns `value`, but makes the compiler have it in a register at this point. Kernels use this to
+ * stop it from reordering a chain of sums, which would run out of registers. */
 static words pin(words value);
 
 /* ---- Built on the above ---- */
 
-/* The transposing load: columns[j] has, in lane i, the word at `offset + 4 * j` of row i. */
+/* The transposing load, which gives each row a lane. It reads 16 bytes of each row, from `offset`
+ * on:
+ *
+ *               in memory                          lane 0   lane 1   ...
+ *     row 0     a0 a1 a2 a3          columns[0]    a0       b0
+ *     row 1     b0 b1 b2 b3    ->    columns[1]    a1       b1
+ *     ...                            columns[2]    a2       b2
+ *                                    columns[3]    a3       b3 */
 INLINE void load_columns(row_tile rows, size_t offset, words columns[4])
 {
     UNROLL
     for (size_t j = 0; j < 4; j++)
         columns[j] = load_quads(rows.at + j * rows.stride + offset, 4 * rows.stride);
     transpose_quads(columns);
+}
+
+/* In each lane, the bytes of `low` and `high` in turn: two of each to pairs[0], then two to
+ * pairs[1]. So it makes four 16-bit numbers from their bytes. */
+INLINE void weave_bytes(words low, words high, words pairs[2])
+{
+    pairs[0] =
+        shuffle_bytes(low, within_lane(0x80018000)) | shuffle_bytes(high, within_lane(0x01800080));
+    pairs[1] =
+        shuffle_bytes(low, within_lane(0x80038002)) | shuffle_bytes(high, within_lane(0x03800280));
+}
+
+/* The reverse. The results may overwrite `pairs`. */
+INLINE void unweave_bytes(const words pairs[2], words *low, words *high)
+{
+    const words first = pairs[0], second = pairs[1];
+
+    *low = shuffle_bytes(first, within_lane(0x80800200)) |
+           shuffle_bytes(second, within_lane(0x02008080));
+    *high = shuffle_bytes(first, within_lane(0x80800301)) |
+            shuffle_bytes(second, within_lane(0x03018080));
 }
 
 #if !defined(OWN_QUAD_PAIRS)
@@ -114,7 +142,12 @@ INLINE void load_eight_columns(row_tile rows, size_t offset, words columns[8])
     transpose_quads(columns + 4);
 }
 
-#if !defined(OWN_PAIR_SUMS)
+/* sums + multiply_pairs(a, b). FUSED_PAIR_SUMS says whether the rung has one instruction for it. */
+#if defined(OWN_PAIR_SUMS)
+#define FUSED_PAIR_SUMS 1
+#else
+#define FUSED_PAIR_SUMS 0
+
 INLINE words add_pair_products(words sums, words a, words b)
 {
     return sums + multiply_pairs(a, b);
@@ -139,9 +172,9 @@ INLINE words load_byte_column(row_tile rows)
 #endif
 
 #if !defined(OWN_WORD_DOT)
-/* `dot`, or with `wide` dot_wide, of each lane's codes and the same four inputs: word number `word`
- * of those at `inputs`. What hold_word returns is for dot_word alone, with the same `word`, so a
- * rung that can multiply by one lane of a register may hold the word's whole quad. */
+/* A dot in which every lane meets the same four inputs. hold_word loads word `word` of `inputs`,
+ * and dot_word multiplies by it, with `dot` or dot_wide. Both get `word`, because Arm holds four
+ * words in a register and picks one as it multiplies. */
 INLINE words hold_word(const int8_t *inputs, size_t word)
 {
     return broadcast_word(inputs + word * 4);
@@ -153,8 +186,8 @@ INLINE words dot_word(words sums, words codes, words held, size_t word, bool wid
     return wide ? dot_wide(sums, codes, held) : dot(sums, codes, held);
 }
 
-/* In each lane, the dot product of `count` minimums and as many sums, which all lanes share.
- * `count` is 8 or 16. Minimums come as bytes of 0 to 127, and are held as dot_minimums wants. */
+/* dot_minimums gives each lane the dot product of its `count` minimums, 8 or 16, and as many sums
+ * that all lanes share. hold_minimums prepares the minimums for it, from bytes of 0 to 127. */
 INLINE void hold_minimums(words held[8], const words *minimums, int count)
 {
     UNROLL
@@ -191,7 +224,15 @@ INLINE words subscale(words packed, int index)
     return (words)((ints)(packed << (24 - 8 * index)) >> 24);
 }
 
-/* Each lane's whole sum from `dot` as an int32, times a subscale or as it is. */
+/* The same for a byte below 128, in one instruction. */
+INLINE words unsigned_subscale(words packed, int index)
+{
+    return shuffle_bytes(
+        packed, within_lane(PAIRED_DOT ? 0x80008000 + 0x00010001U * index : 0x80808000 + index));
+}
+
+/* These two turn what `dot` has added up into an int32 for each lane: times a subscale, or as it
+ * is. */
 INLINE words scale_dot(words sums, words scale)
 {
     return PAIRED_DOT ? multiply_pairs(sums, scale) : sums * scale;

@@ -15,7 +15,6 @@ typedef __m128i native;
 typedef __m128 native_floats;
 #define X86(name) _mm_##name
 
-#include "simd/gather_by_lane.h"
 #include "simd/x86.h"
 
 INLINE words load_quads(const uint8_t *at, size_t stride)

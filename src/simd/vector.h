@@ -22,7 +22,7 @@ typedef int16_t shorts __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint8_t bytes __attribute__((vector_size(VECTOR_BYTES)));
 typedef int8_t chars __attribute__((vector_size(VECTOR_BYTES)));
 
-/* The same place in a row for each lane. */
+/* A position in a tile: lane i's row is at `at + i * stride`. */
 typedef struct {
     const uint8_t *at;
     size_t stride;
@@ -98,12 +98,6 @@ INLINE floats magnitude(floats values)
 INLINE words add_bytes(words a, words b)
 {
     return (words)((bytes)a + (bytes)b);
-}
-
-/* One of the two 16-bit indices in a word. */
-INLINE size_t index_in(uint32_t two, int half)
-{
-    return two >> 16 * half & 0xffff;
 }
 
 /* For shuffle_bytes: indices that pick, in each lane, that lane's own bytes named by `pattern`.

@@ -55,12 +55,16 @@ INLINE words add_where(words codes, words bits, int first, int amount)
     words spread = shuffle_bytes(bits, within_lane(first / 8 * 0x01010101U));
     words wanted = splat(0x08040201U << first % 8);
     words mask = (words)((bytes)(spread & wanted) == (bytes)wanted);
-    return add_bytes(codes, mask & splat_byte(amount));
+
+    /* The mask is -1 where the bit is set. */
+    return amount == 1 ? (words)((bytes)codes - (bytes)mask)
+                       : add_bytes(codes, mask & splat_byte(amount));
 }
 #endif
 
 #if PAIRED_DOT && LANES < 16
-/* The unsigned operand can't hold a biased byte without saturating, so the sign moves over. */
+/* The instruction multiplies unsigned bytes by signed ones, and would saturate on codes above 128.
+ * So the code gives its sign to the input, and its magnitude is the unsigned byte. */
 INLINE words dot_wide(words sums, words codes, words inputs)
 {
     return dot(sums, (words)X86(abs_epi8)((native)codes),

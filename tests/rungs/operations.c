@@ -169,8 +169,6 @@ static void check_basics(void)
            a.u32[i] < b.u32[i] ? b.u32[i] : c.u32[i]);
     EXPECT(u32, choose_floats(a.floats < b.floats, b.floats, c.floats),
            a.f32[i] < b.f32[i] ? b.u32[i] : c.u32[i]);
-    EXPECT(u32, splat(index_in(a.u32[0], 0)), a.u16[0]);
-    EXPECT(u32, splat(index_in(a.u32[0], 1)), a.u16[1]);
     EXPECT(u8, shuffle_bytes(b.words, within_lane(pattern)),
            a.i8[i % 4] < 0 ? 0 : b.u8[i / 4 * 4 + a.u8[i % 4] % 4]);
     EXPECT(u32, pin(a.words), a.u32[i]);
@@ -211,24 +209,19 @@ static void check_shuffles(void)
                  (i % 2 ? b : a).u8[i / 16 * 16 + 8 * j + i % 16 / 2]);
     EXPECT_ARRAY(u32, 4, transpose_quads(memcpy(out, eight_words, sizeof out)),
                  eight[i % 4].u32[i / 4 * 4 + j]);
-    for (int first = 0; first < 32; first += 4)
+    EXPECT_ARRAY(u8, 2, weave_bytes(a.words, b.words, out),
+                 (i % 2 ? b : a).u8[i / 4 * 4 + 2 * j + i % 4 / 2]);
+    EXPECT_ARRAY(u8, 2, unweave_bytes(eight_words, &out[0], &out[1]),
+                 eight[i % 4 / 2].u8[i / 4 * 4 + i % 2 * 2 + j]);
+    for (int first = 0; first < 32; first += 4) {
         EXPECT(u8, add_where(a.words, b.words, first, c.i8[0]),
                a.u8[i] + (b.u32[i / 4] >> (first + i % 4) & 1 ? c.i8[0] : 0));
+        EXPECT(u8, add_where(a.words, b.words, first, 1),
+               a.u8[i] + (b.u32[i / 4] >> (first + i % 4) & 1));
+    }
 
     store_halfwords(&written, a.words);
     EXPECT(u16, written.words, i < LANES ? a.u32[i] : b.u16[i]);
-}
-
-/* Every word differs, and each has room for any index. */
-static uint32_t table[2 << 16];
-
-static void check_gathers(void)
-{
-    for (int half = 0; half < 2; half++) {
-        EXPECT(u32, gather_words(table, a.u32, half), table[a.u16[2 * i + half]]);
-        EXPECT_ARRAY(u32, 2, gather_pairs(table, a.u32, half, out),
-                     table[(size_t)2 * a.u16[2 * i + half] + j]);
-    }
 }
 
 /* ---- Integers ---- */
@@ -277,9 +270,12 @@ static void check_integers(void)
                dot_of(wide_sums, b, repeated, i, WIDE_BIAS));
     }
     EXPECT(u32, finish_dot(a.words), whole_sum(a, i));
-    for (int index = 0; index < 4; index++)
+    for (int index = 0; index < 4; index++) {
         EXPECT(u32, scale_dot(a.words, subscale(b.words, index)),
                whole_sum(a, i) * b.i8[4 * i + index]);
+        EXPECT(u32, scale_dot(a.words, unsigned_subscale(codes.words, index)),
+               whole_sum(a, i) * codes.i8[4 * i + index]);
+    }
     EXPECT(u32, multiply_pairs(a.words, b.words), pair_products(i));
     EXPECT(u32, add_pair_products(c.words, a.words, b.words), c.u32[i] + pair_products(i));
     EXPECT(i32, smaller_ints(a.words, b.words), a.i32[i] < b.i32[i] ? a.i32[i] : b.i32[i]);
@@ -358,35 +354,32 @@ static void check_floats(void)
 
 /* ---- Grids ---- */
 
-/* Weight k of an entry, as look_up_grid gives it. */
-static int level_in(const grid *from, size_t entry, size_t k)
-{
-    const size_t bits = 16 / from->width;
-
-    return 2 * (from->packed[entry] >> k * bits & ((1 << bits) - 1)) + 1;
-}
-
 /* Every entry is looked up, at each of a lane's four places. */
 INLINE void check_grid(const grid *from)
 {
-    const size_t per_entry = from->width / 4, start = random();
+    const size_t start = random();
 
     for (size_t turn = 0; turn < (size_t)from->entries / LANES; turn++) {
         size_t entries[VECTOR_BYTES];
         vector low, high;
         grid_indices indices;
-        words levels[8];
 
         for (size_t i = 0; i < VECTOR_BYTES; i++) {
             entries[i] = ((turn * LANES + i / 4) * 157 + i % 4 * start) % from->entries;
             low.u8[i] = (uint8_t)entries[i];
             high.u8[i] = (uint8_t)(entries[i] >> 8);
         }
-        index_grid(&indices, low.words, high.words);
-        look_up_grid(from, &indices, levels);
-        for (size_t j = 0; j < (size_t)from->width; j++)
-            EXPECT(u8, levels[j],
-                   level_in(from, entries[i / 4 * 4 + j / per_entry], j % per_entry * 4 + i % 4));
+        index_grid(from, &indices, low.words, high.words);
+        if (from->width == 8)
+            EXPECT_ARRAY(u16, 2, look_up_grid(from, &indices, out),
+                         from->packed[entries[i / 2 * 4 + 2 * j + i % 2]]);
+        else
+            EXPECT_ARRAY(u8, 2, look_up_grid(from, &indices, out),
+                         from->packed[entries[i]] >> 8 * j);
+#if !PERMUTES_GRIDS
+        for (size_t j = 0; from->width == 4 && j < 4; j++)
+            EXPECT(u32, load_levels(from, &indices, j), from->levels[entries[4 * i + j]]);
+#endif
     }
 }
 
@@ -439,14 +432,11 @@ static void check_special_operations(void)
 int main(int count, char **arguments)
 {
     srandom(count > 1 ? (unsigned)strtoul(arguments[1], NULL, 10) : 1);
-    for (uint32_t i = 0; i < COUNT_OF(table); i++)
-        table[i] = i * 0x9e3779b1;
     for (size_t round = 0; round < ROUNDS; round++) {
         draw_inputs();
         check_basics();
         check_loads();
         check_shuffles();
-        check_gathers();
         check_integers();
         check_minimums(8);
         check_minimums(16);

@@ -66,9 +66,9 @@ def test_forcing_a_missing_rung_is_a_message():
 
 @each_compiler
 @pytest.mark.parametrize("model", ["sapphirerapids", "graniterapids"])
-def test_amx_has_the_references_bytes_and_touches_no_tile_before_permission(model, compiler):
+def test_amx_has_the_references_bytes_and_touches_no_tmm_before_permission(model, compiler):
     line = check(bochs(model, "-a", "strict", "-e", "CPUMOE_AMX=1"), X86[compiler])
-    assert line.startswith("amx: ok") and "on tiles" in line
+    assert line.startswith("amx: ok") and "on AMX" in line
 
 
 @each_compiler
@@ -89,8 +89,8 @@ def test_info_and_the_log_say_why_amx_fell_back(emulator, why):
 
 @each_compiler
 @pytest.mark.parametrize("model", ["sapphirerapids", "graniterapids"])
-def test_both_passes_run_on_tiles_and_match_amx_off(model, compiler):
-    lines = succeed(*bochs(model), X86[compiler] / "tiles").stdout.splitlines()
+def test_both_passes_run_on_amx_and_match_amx_off(model, compiler):
+    lines = succeed(*bochs(model), X86[compiler] / "amx_cases").stdout.splitlines()
     assert lines.pop() == "failures: 0" and len(lines) == 8
     for line in lines:
         on_tiles = model == "graniterapids" or not line.startswith("F16")

@@ -6,6 +6,9 @@ import pytest
 from common import ROOT, succeed, tool_json
 from emulators import each_compiler, each_rung
 
+# Kernels reach these only through look_up_grid and load_levels.
+HELPERS = {"has_byte_indices", "index_word", "index_at", "load_entries"}
+
 
 @each_compiler
 @each_rung
@@ -19,5 +22,6 @@ def test_each_operation_equals_its_definition(rung, builds, emulator, compiler):
 def test_no_operation_is_left_out(header):
     source = (ROOT / "src/simd" / header).read_text()
     operations = set(re.findall(r"^(?:static|INLINE) \w+ (\w+)\(", source, re.M))
+    operations -= HELPERS
     called = set(re.findall(r"(\w+)\(", (ROOT / "tests/rungs/operations.c").read_text()))
     assert operations and operations - called == set()

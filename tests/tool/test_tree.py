@@ -55,3 +55,13 @@ def test_a_format_is_named_by_its_line_of_the_list_and_never_by_its_place():
     assert not matches(rf"\bCPUMOE_(?:{quantized})\b", *general, "reference/synthetic")
     compared = rf" [<>]=? (?:CPUMOE|FORMAT)_(?:{'|'.join(names)})\b"
     assert not matches(compared, "src/**/*", "cli/**/*", "reference/*")
+
+
+def test_a_kernel_file_includes_only_those_above_it_in_the_manual():
+    page = (ROOT / "docs/architecture.md").read_text()
+    table = page.split("### The kernels' files")[1].split("\n## ")[0]
+    order = re.findall(r"`(\w+\.h)`", table)
+    assert {"sink.h", "decoder.h", "scales.h"} < set(order)
+    for index, name in enumerate(order):
+        included = re.findall(r'#include "kernel/(.*)"', (ROOT / "src/kernel" / name).read_text())
+        assert not set(included) & set(order[index:]), name

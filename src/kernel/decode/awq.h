@@ -1,13 +1,13 @@
 /* AWQ int4: a stored row is one of our columns, with a word for every eight of our rows. The planes
- * have a float scale and a nibble of zero for each group. weight = scale * code - scale * zero
+ * have a float scale and a nibble of zero for each scale group. weight = scale * code - scale *
+ * zero
  *
  * The decoder reads a strip that strips.h has turned, where two tiles share each word. */
 #pragma once
 
 #include "kernel/decoder.h"
 
-static const scheme awq_scheme = {
-    .largest = 15, .scale_every = 32, .offset = true, .zero_bits = 4, .in_strips = true};
+static const scheme awq_scheme = {.largest = 15, .scale_every = 32, .offset = true};
 
 INLINE void awq_decode(const row_tile tiles[2], size_t word, words codes[2])
 {

@@ -1,11 +1,12 @@
 /* GPTQ int4: a stored row has, for each of our rows, a word of eight nibbles in order. The planes
- * have a float scale and a nibble of zero for each group. weight = scale * code - scale * zero */
+ * have a float scale and a nibble of zero for each scale group. weight = scale * code - scale *
+ * zero */
 #pragma once
 
 #include "kernel/decoder.h"
 
 static const scheme gptq_scheme = {
-    .largest = 15, .scale_every = 32, .offset = true, .interleave = 2, .zero_bits = 4};
+    .largest = 15, .scale_every = 32, .offset = true, .interleave = 2};
 
 INLINE void gptq_decode(const row_tile tiles[2], size_t word, words codes[2])
 {

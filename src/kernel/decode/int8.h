@@ -1,9 +1,9 @@
-/* Signed bytes, and a float for each group in the scales' plane. weight = scale * value */
+/* Signed bytes, and a float for each scale group in the scales' plane. weight = scale * value */
 #pragma once
 
 #include "kernel/decoder.h"
 
-static const scheme int8_scheme = {.wide = true, .scale_every = 32, .plane_bytes = FLOAT_SCALES};
+static const scheme int8_scheme = {.wide = true, .scale_every = 32};
 
 INLINE void int8_decode(row_tile rows, sink *out)
 {

@@ -7,7 +7,8 @@
 
 #include "kernel/signs.h"
 
-static const scheme iq1_m_scheme = {.bias = 13, .largest = 9, .scale_every = 16};
+static const scheme iq1_m_scheme = {
+    .bias = IQ1_BIAS, .largest = 9, .scale_every = 16, .interleave = 4};
 
 INLINE void iq1_m_decode(row_tile rows, sink *out)
 {
@@ -21,19 +22,18 @@ INLINE void iq1_m_decode(row_tile rows, sink *out)
     for (int i = 0; i < 8; i++) {
         words fields = spread_fields(nibbles[i / 2] >> i % 2 * 16, 4);
 
-        index_grid(&indices[i], low_bytes[i], move_bits(fields, 0, 3, 0));
+        index_grid(&iq1_s_grid, &indices[i], low_bytes[i], move_bits(fields, 0, 3, 0));
         shifts[i] = move_bits(~fields, 3, 1, 1);
     }
     NO_UNROLL
     for (int g = 0; g < 8; g++) {
         words subscales = tail[2 + g / 4] >> (g / 2 % 2 * 16 + g % 2 * 6);
+        words found[2];
         weight_group group;
 
-        look_up_grid(&iq1_s_grid, &indices[g], group.codes);
-        UNROLL
-        for (int i = 0; i < 8; i++)
-            group.codes[i] =
-                group.codes[i] << 2 | shuffle_bytes(shifts[g], within_lane(i / 2 * 0x01010101U));
+        look_up_grid(&iq1_s_grid, &indices[g], found);
+        shift_entries(found[0], shuffle_bytes(shifts[g], within_lane(0x01010000)), group.codes);
+        shift_entries(found[1], shuffle_bytes(shifts[g], within_lane(0x03030202)), group.codes + 4);
         group.subscales[0] = odd_subscale(subscales, 0, 3);
         group.subscales[1] = odd_subscale(subscales, 3, 3);
         emit_group(out, g, &group);

@@ -7,7 +7,8 @@
 
 #include "kernel/signs.h"
 
-static const scheme iq1_s_scheme = {.bias = 13, .largest = 9, .scale_every = 32};
+static const scheme iq1_s_scheme = {
+    .bias = IQ1_BIAS, .largest = 9, .scale_every = 32, .interleave = 4};
 
 INLINE void iq1_s_decode(row_tile rows, sink *out)
 {
@@ -17,18 +18,19 @@ INLINE void iq1_s_decode(row_tile rows, sink *out)
     load_many_columns(rows, 2, 8, low_bytes);
     load_columns(rows, 34, tail);
     UNROLL
-    for (int i = 0; i < 8; i++)
-        index_grid(&indices[i], low_bytes[i], spread_fields(tail[i / 2] >> i % 2 * 16, 3));
+    for (int g = 0; g < 8; g++)
+        index_grid(&iq1_s_grid, &indices[g], low_bytes[g],
+                   spread_fields(tail[g / 2] >> g % 2 * 16, 3));
     NO_UNROLL
     for (int g = 0; g < 8; g++) {
-        words fields = tail[g / 2] >> g % 2 * 16;
-        words shift = (words)((ints)(~fields << 16) >> 31) & splat_byte(2);
+        const words fields = tail[g / 2] >> g % 2 * 16;
+        const words shift = (words)((ints)(~fields << 16) >> 31) & splat_byte(2);
+        words found[2];
         weight_group group;
 
-        look_up_grid(&iq1_s_grid, &indices[g], group.codes);
-        UNROLL
-        for (int i = 0; i < 8; i++)
-            group.codes[i] = group.codes[i] << 2 | shift;
+        look_up_grid(&iq1_s_grid, &indices[g], found);
+        shift_entries(found[0], shift, group.codes);
+        shift_entries(found[1], shift, group.codes + 4);
         group.subscales[0] = odd_subscale(fields, 12, 3);
         emit_group(out, g, &group);
     }

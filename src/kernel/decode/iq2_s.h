@@ -9,7 +9,8 @@
 
 #include "kernel/signs.h"
 
-static const scheme iq2_s_scheme = {.bias = IQ2_BIAS, .largest = 43, .scale_every = 16};
+static const scheme iq2_s_scheme = {
+    .bias = IQ2_BIAS, .largest = 43, .scale_every = 16, .interleave = 4};
 
 INLINE void iq2_s_decode(row_tile rows, sink *out)
 {
@@ -20,15 +21,15 @@ INLINE void iq2_s_decode(row_tile rows, sink *out)
     load_many_columns(rows, 34, 8, signs);
     load_columns(rows, 66, tail);
     UNROLL
-    for (int i = 0; i < 8; i++)
-        index_grid(&indices[i], low_bytes[i], spread_fields(tail[i / 4] >> i % 4 * 8, 2));
+    for (int g = 0; g < 8; g++)
+        index_grid(&iq2_s_grid, &indices[g], low_bytes[g],
+                   spread_fields(tail[g / 4] >> g % 4 * 8, 2));
     NO_UNROLL
     for (int g = 0; g < 8; g++) {
-        words subscales = tail[2 + g / 4] >> g % 4 * 8;
+        const words subscales = tail[2 + g / 4] >> g % 4 * 8;
         weight_group group;
 
-        look_up_grid(&iq2_s_grid, &indices[g], group.codes);
-        sign_levels(group.codes, signs[g], iq2_codes);
+        signed_codes_of_8(&iq2_s_grid, &indices[g], signs[g], iq2_codes, group.codes);
         group.subscales[0] = odd_subscale(subscales, 0, 4);
         group.subscales[1] = odd_subscale(subscales, 4, 4);
         emit_group(out, g, &group);

@@ -7,7 +7,8 @@
 
 #include "kernel/signs.h"
 
-static const scheme iq2_xs_scheme = {.bias = IQ2_BIAS, .largest = 43, .scale_every = 16};
+static const scheme iq2_xs_scheme = {
+    .bias = IQ2_BIAS, .largest = 43, .scale_every = 16, .interleave = 4};
 
 INLINE void iq2_xs_decode(row_tile rows, sink *out)
 {
@@ -17,22 +18,19 @@ INLINE void iq2_xs_decode(row_tile rows, sink *out)
     load_many_columns(rows, 2, 16, (words *)pairs);
     load_columns(rows, 58, tail);
     UNROLL
-    for (int i = 0; i < 8; i++) {
-        words low = shuffle_bytes(pairs[i][0], within_lane(0x80800200)) |
-                    shuffle_bytes(pairs[i][1], within_lane(0x02008080));
-        words high = shuffle_bytes(pairs[i][0], within_lane(0x80800301)) |
-                     shuffle_bytes(pairs[i][1], within_lane(0x03018080));
+    for (int g = 0; g < 8; g++) {
+        words low, rest;
 
-        index_grid(&indices[i], low, move_bits(high, 0, 1, 0));
-        signs[i] = complete_signs(move_bits(high, 1, 7, 0));
+        unweave_bytes(pairs[g], &low, &rest);
+        index_grid(&iq2_xs_grid, &indices[g], low, move_bits(rest, 0, 1, 0));
+        signs[g] = complete_signs(move_bits(rest, 1, 7, 0));
     }
     NO_UNROLL
     for (int g = 0; g < 8; g++) {
-        words subscales = tail[2 + g / 4] >> g % 4 * 8;
+        const words subscales = tail[2 + g / 4] >> g % 4 * 8;
         weight_group group;
 
-        look_up_grid(&iq2_xs_grid, &indices[g], group.codes);
-        sign_levels(group.codes, signs[g], iq2_codes);
+        signed_codes_of_8(&iq2_xs_grid, &indices[g], signs[g], iq2_codes, group.codes);
         group.subscales[0] = odd_subscale(subscales, 0, 4);
         group.subscales[1] = odd_subscale(subscales, 4, 4);
         emit_group(out, g, &group);

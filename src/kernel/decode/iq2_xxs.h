@@ -5,7 +5,8 @@
 
 #include "kernel/signs.h"
 
-static const scheme iq2_xxs_scheme = {.bias = IQ2_BIAS, .largest = 43, .scale_every = 32};
+static const scheme iq2_xxs_scheme = {
+    .bias = IQ2_BIAS, .largest = 43, .scale_every = 32, .interleave = 4};
 
 INLINE void iq2_xxs_decode(row_tile rows, sink *out)
 {
@@ -14,14 +15,14 @@ INLINE void iq2_xxs_decode(row_tile rows, sink *out)
 
     load_many_columns(rows, 2, 16, (words *)pairs);
     UNROLL
-    for (int i = 0; i < 8; i++)
-        index_grid(&indices[i], pairs[i][0], splat(0));
+    for (int g = 0; g < 8; g++)
+        index_grid(&iq2_xxs_grid, &indices[g], pairs[g][0], splat(0));
     NO_UNROLL
     for (int g = 0; g < 8; g++) {
         weight_group group;
 
-        look_up_grid(&iq2_xxs_grid, &indices[g], group.codes);
-        sign_levels(group.codes, complete_signs(spread_fields(pairs[g][1], 7)), iq2_codes);
+        signed_codes_of_8(&iq2_xxs_grid, &indices[g], complete_signs(spread_fields(pairs[g][1], 7)),
+                          iq2_codes, group.codes);
         group.subscales[0] = odd_subscale(pairs[g][1], 28, 4);
         emit_group(out, g, &group);
     }

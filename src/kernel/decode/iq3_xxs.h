@@ -7,13 +7,16 @@
 
 #include "kernel/signs.h"
 
-static const scheme iq3_xxs_scheme = {.bias = 62, .largest = 62, .scale_every = 32};
+static const scheme iq3_xxs_scheme = {
+    .bias = 31, .largest = 31, .scale_every = 32, .interleave = INTERLEAVE_OF_4};
+
+/* The grid has the values 4, 12, ... 52 and 62. We halve them and double the scale, which is exact,
+ * and lets a run be twice as long. */
+#define IQ3_XXS_VALUE(level) ((level) == 7 ? 31 : 4 * (level) + 2)
+static const sign_tables iq3_xxs_codes = SIGN_TABLES(31, LEVEL_OF_4, IQ3_XXS_VALUE);
 
 INLINE void iq3_xxs_decode(row_tile rows, sink *out)
 {
-    /* 62 -+ 4, 12, 20, 28, 36, 44, 52 and 62. */
-    static const uint8_t codes[16] = {58, 66, 50, 74,  42, 82,  34, 90,
-                                      26, 98, 18, 106, 10, 114, 0,  124};
     words low_bytes[16], signs[8];
     grid_indices indices[16];
 
@@ -21,16 +24,15 @@ INLINE void iq3_xxs_decode(row_tile rows, sink *out)
     load_many_columns(rows, 66, 8, signs);
     UNROLL
     for (int i = 0; i < 16; i++)
-        index_grid(&indices[i], low_bytes[i], splat(0));
+        index_grid(&iq3_xxs_grid, &indices[i], low_bytes[i], splat(0));
     NO_UNROLL
     for (size_t g = 0; g < 8; g++) {
         weight_group group;
 
-        look_up_grid(&iq3_xxs_grid, &indices[2 * g], group.codes);
-        look_up_grid(&iq3_xxs_grid, &indices[2 * g + 1], group.codes + 4);
-        sign_levels(group.codes, complete_signs(spread_fields(signs[g], 7)), codes);
+        signed_codes_of_4(&iq3_xxs_grid, &indices[2 * g],
+                          complete_signs(spread_fields(signs[g], 7)), iq3_xxs_codes, group.codes);
         group.subscales[0] = odd_subscale(signs[g], 28, 4);
         emit_group(out, (int)g, &group);
     }
-    emit_scale(out, load_half_column(rows) * 0.25F);
+    emit_scale(out, load_half_column(rows) * 0.5F);
 }

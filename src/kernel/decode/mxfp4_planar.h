@@ -5,7 +5,7 @@
 #include "kernel/decode/mxfp4.h"
 
 static const scheme mxfp4_planar_scheme = {
-    .bias = 12, .largest = 12, .scale_every = 32, .interleave = 2, .plane_bytes = 1};
+    .bias = 12, .largest = 12, .scale_every = 32, .interleave = 2};
 
 INLINE void mxfp4_planar_decode(row_tile rows, sink *out)
 {

@@ -5,7 +5,7 @@
 #include "kernel/decode/nvfp4.h"
 
 static const scheme nvfp4_planar_scheme = {
-    .bias = 12, .largest = 12, .scale_every = 16, .interleave = 2, .plane_bytes = 2};
+    .bias = 12, .largest = 12, .scale_every = 16, .interleave = 2};
 
 INLINE void nvfp4_planar_decode(row_tile rows, sink *out)
 {

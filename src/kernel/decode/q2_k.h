@@ -23,8 +23,8 @@ INLINE void q2_k_decode(row_tile rows, sink *out)
         UNROLL
         for (int i = 0; i < 8; i++)
             group.codes[i] = move_bits(packed[i], g % 4 * 2, 2, 0);
-        group.subscales[0] = subscale(low_nibbles(head[g / 2]), g % 2 * 2);
-        group.subscales[1] = subscale(low_nibbles(head[g / 2]), g % 2 * 2 + 1);
+        group.subscales[0] = unsigned_subscale(low_nibbles(head[g / 2]), g % 2 * 2);
+        group.subscales[1] = unsigned_subscale(low_nibbles(head[g / 2]), g % 2 * 2 + 1);
         minimums[g / 2] = high_nibbles(head[g / 2]);
         emit_group(out, g, &group);
     }

@@ -34,7 +34,7 @@ INLINE void q4_k_decode(row_tile rows, sink *out)
         UNROLL
         for (int i = 0; i < 8; i++)
             group.codes[i] = move_bits(packed[i], g % 2 * 4, 4, 0);
-        group.subscales[0] = subscale(subscales[g / 4], g % 4);
+        group.subscales[0] = unsigned_subscale(subscales[g / 4], g % 4);
         emit_group(out, g, &group);
     }
     emit_scale_and_minimums(out, half_to_float(head[0]), half_to_float(head[0] >> 16), minimums);

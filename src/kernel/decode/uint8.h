@@ -1,11 +1,10 @@
 /* compressed-tensors' packed int8: unsigned bytes. The planes have a float scale and a byte of zero
- * for each group. weight = scale * (code - 128) + scale * (128 - zero) */
+ * for each scale group. weight = scale * (code - 128) + scale * (128 - zero) */
 #pragma once
 
 #include "kernel/decoder.h"
 
-static const scheme uint8_scheme = {
-    .wide = true, .scale_every = 32, .offset = true, .plane_bytes = FLOAT_SCALES, .zero_bits = 8};
+static const scheme uint8_scheme = {.wide = true, .scale_every = 32, .offset = true};
 
 INLINE void uint8_decode(row_tile rows, sink *out)
 {

@@ -1,4 +1,4 @@
-/* The products of bf16 and fp16 weights on AMX tiles.
+/* The products of bf16 and fp16 weights on AMX.
  *
  * Weights load straight from their rows as left operands, and packs of tokens are the right ones.
  * Two of each give four sums, which stay in the registers from the first column to the last:
@@ -7,27 +7,27 @@
  *     16 rows in 4         0           1
  *     16 rows in 5         2           3
  *
- * Tiles serve every token count, so that a token's bits don't depend on its batch. */
+ * AMX serves every token count, so that a token's bits don't depend on its batch. */
 #include "base/sizes.h"
 
 #include "kernel/rungs.h"
 #include "simd/amx.h"
 #include "simd/simd.h"
 
-_Static_assert((int)PACK_TOKENS == TILE_ROWS && 2 * FLOAT_PADDING == TILE_BYTES,
-               "a pack is as wide as a tile, and padded to whole tiles");
+_Static_assert((int)PACK_TOKENS == TMM_ROWS && 2 * FLOAT_PADDING == TMM_BYTES,
+               "a pack is as wide as a tmm, and padded to whole ones");
 
 /* The rows, and the tokens, that the four sums cover. */
-enum { SIDE = 2 * TILE_ROWS };
+enum { SIDE = 2 * TMM_ROWS };
 
 typedef struct {
-    words rows[TILE_ROWS];
-} tile;
+    words rows[TMM_ROWS];
+} stored_tmm;
 
-static void transpose_tile(tile *to, const tile *from)
+static void transpose_tmm(stored_tmm *to, const stored_tmm *from)
 {
-    for (size_t i = 0; i < TILE_ROWS; i += 4)
-        load_columns((row_tile){(const uint8_t *)from, TILE_BYTES}, 4 * i, &to->rows[i]);
+    for (size_t i = 0; i < TMM_ROWS; i += 4)
+        load_columns((row_tile){(const uint8_t *)from, TMM_BYTES}, 4 * i, &to->rows[i]);
 }
 
 /* ---- Packs: the first word of each token's row, then the second of each, and so on ---- */
@@ -41,13 +41,13 @@ INLINE size_t padded_bytes(size_t columns)
  * the last ends within the spare line of a row. */
 static void pack_bfloats(void *pack, const void *const *rows, size_t tokens, size_t columns)
 {
-    tile gathered = {0}, by_word;
+    stored_tmm gathered = {0}, by_word;
 
-    for (size_t offset = 0; offset < padded_bytes(columns); offset += TILE_BYTES) {
+    for (size_t offset = 0; offset < padded_bytes(columns); offset += TMM_BYTES) {
         for (size_t t = 0; t < tokens; t++)
             gathered.rows[t] = load_words((const uint8_t *)rows[t] + offset);
-        transpose_tile(&by_word, &gathered);
-        for (size_t i = 0; i < TILE_ROWS; i++)
+        transpose_tmm(&by_word, &gathered);
+        for (size_t i = 0; i < TMM_ROWS; i++)
             store_words((uint8_t *)pack + (offset + 4 * i) * tokens, by_word.rows[i]);
     }
 }
@@ -68,31 +68,30 @@ typedef struct {
 } token_pack;
 
 /* The one that starts with token `first`. It is empty if there is no such token. */
-INLINE token_pack pack_at(const product *job, size_t first)
+INLINE token_pack pack_at(const product *args, size_t first)
 {
-    if (first >= job->tokens)
+    if (first >= args->tokens)
         return (token_pack){0};
-    return (token_pack){job->inputs[first / PACK_TOKENS],
-                        size_min(PACK_TOKENS, job->tokens - first)};
+    return (token_pack){args->inputs[first / PACK_TOKENS],
+                        size_min(PACK_TOKENS, args->tokens - first)};
 }
 
 /* ---- Products ---- */
 
-#define LOAD_PACK(tile, pack) \
-    TILE_LOAD(tile, (pack).start + offset * (pack).tokens, 4 * (pack).tokens)
+#define LOAD_PACK(tmm, pack) TMM_LOAD(tmm, (pack).start + offset * (pack).tokens, 4 * (pack).tokens)
 
-#define MULTIPLY(sums, left, right)         \
-    if (halves)                             \
-        TILE_DOT_HALVES(sums, left, right); \
-    else                                    \
-        TILE_DOT(tdpbf16ps, sums, left, right)
+#define MULTIPLY(sums, left, right)        \
+    if (halves)                            \
+        TMM_DOT_HALVES(sums, left, right); \
+    else                                   \
+        TMM_DOT(tdpbf16ps, sums, left, right)
 
 /* Adds the products of 32 columns to the sums. `weights` is at them, and `offset` is their place
  * in a row. `rows` is 16 or 32. */
 INLINE void multiply_columns(row_tile weights, size_t rows, const token_pack packs[2],
                              size_t offset, bool halves)
 {
-    TILE_LOAD(4, weights.at, weights.stride);
+    TMM_LOAD(4, weights.at, weights.stride);
     LOAD_PACK(6, packs[0]);
     MULTIPLY(0, 4, 6);
     if (packs[1].tokens) {
@@ -100,7 +99,7 @@ INLINE void multiply_columns(row_tile weights, size_t rows, const token_pack pac
         MULTIPLY(1, 4, 7);
     }
     if (rows == SIDE) {
-        TILE_LOAD(5, weights.at + TILE_ROWS * weights.stride, weights.stride);
+        TMM_LOAD(5, weights.at + TMM_ROWS * weights.stride, weights.stride);
         MULTIPLY(2, 5, 6);
         if (packs[1].tokens) {
             MULTIPLY(3, 5, 7);
@@ -108,30 +107,30 @@ INLINE void multiply_columns(row_tile weights, size_t rows, const token_pack pac
     }
 }
 
-/* Where rows end within a tile, they are copied and padded with zeros. */
+/* Where rows end within a tmm's width, they are copied and padded with zeros. */
 NO_INLINE row_tile pad_rows(words padded[SIDE], row_tile weights, size_t rows, size_t length)
 {
     for (size_t i = 0; i < rows; i++) {
         padded[i] = splat(0);
         memcpy(&padded[i], weights.at + i * weights.stride, length);
     }
-    return (row_tile){(const uint8_t *)padded, TILE_BYTES};
+    return (row_tile){(const uint8_t *)padded, TMM_BYTES};
 }
 
 /* `sums` has a vector of tokens for each row. */
-static void write_outputs(const product *job, size_t row, size_t first, const tile *sums,
+static void write_outputs(const product *args, size_t row, size_t first, const stored_tmm *sums,
                           bool halves)
 {
-    const token_pack pack = pack_at(job, first);
-    tile by_token;
+    const token_pack pack = pack_at(args, first);
+    stored_tmm by_token;
 
-    transpose_tile(&by_token, sums);
+    transpose_tmm(&by_token, sums);
     for (size_t t = 0; t < pack.tokens; t++) {
         float scale = 1;
 
         if (halves)
-            memcpy(&scale, pack.start + padded_bytes(job->columns) * pack.tokens + 4 * t, 4);
-        store_floats(job->output + (first + t) * job->output_stride + row,
+            memcpy(&scale, pack.start + padded_bytes(args->columns) * pack.tokens + 4 * t, 4);
+        store_floats(args->output + (first + t) * args->output_stride + row,
                      (floats)by_token.rows[t] * scale);
     }
 }
@@ -143,21 +142,21 @@ typedef struct {
 } later_rows;
 
 /* Up to 32 rows by up to 32 tokens. `later` is brought into the second-level cache meanwhile. */
-INLINE void multiply_square(const product *job, size_t row, size_t first, later_rows later,
+INLINE void multiply_square(const product *args, size_t row, size_t first, later_rows later,
                             bool halves)
 {
-    const size_t rows = size_min(SIDE, job->rows - row), stride = job->row_stride;
-    const size_t length = 2 * job->columns, whole = length - length % TILE_BYTES;
-    const uint8_t *weights = job->weights + row * stride;
-    const token_pack packs[2] = {pack_at(job, first), pack_at(job, first + PACK_TOKENS)};
+    const size_t rows = size_min(SIDE, args->rows - row), stride = args->row_stride;
+    const size_t length = 2 * args->columns, whole = length - length % TMM_BYTES;
+    const uint8_t *weights = args->weights + row * stride;
+    const token_pack packs[2] = {pack_at(args, first), pack_at(args, first + PACK_TOKENS)};
     words padded[SIDE];
-    tile sums[2][2];
+    stored_tmm sums[2][2];
 
-    TILE_ZERO(0);
-    TILE_ZERO(1);
-    TILE_ZERO(2);
-    TILE_ZERO(3);
-    for (size_t offset = 0; offset < whole; offset += TILE_BYTES) {
+    TMM_ZERO(0);
+    TMM_ZERO(1);
+    TMM_ZERO(2);
+    TMM_ZERO(3);
+    for (size_t offset = 0; offset < whole; offset += TMM_BYTES) {
         multiply_columns((row_tile){weights + offset, stride}, rows, packs, offset, halves);
         for (size_t i = 0; i < later.count; i += 4) {
             UNROLL
@@ -169,65 +168,65 @@ INLINE void multiply_square(const product *job, size_t row, size_t first, later_
         multiply_columns(
             pad_rows(padded, (row_tile){weights + whole, stride}, rows, length - whole), rows,
             packs, whole, halves);
-    TILE_STORE(0, &sums[0][0]);
-    TILE_STORE(1, &sums[0][1]);
-    TILE_STORE(2, &sums[1][0]);
-    TILE_STORE(3, &sums[1][1]);
-    for (size_t i = 0; i < rows / TILE_ROWS; i++)
+    TMM_STORE(0, &sums[0][0]);
+    TMM_STORE(1, &sums[0][1]);
+    TMM_STORE(2, &sums[1][0]);
+    TMM_STORE(3, &sums[1][1]);
+    for (size_t i = 0; i < rows / TMM_ROWS; i++)
         for (size_t j = 0; j < 2 && packs[j].tokens; j++)
-            write_outputs(job, row + i * TILE_ROWS, first + j * PACK_TOKENS, &sums[i][j], halves);
+            write_outputs(args, row + i * TMM_ROWS, first + j * PACK_TOKENS, &sums[i][j], halves);
 }
 
 /* Up to 32 rows from `row` on, or the next product's first. */
-INLINE later_rows rows_from(const product *job, size_t row)
+INLINE later_rows rows_from(const product *args, size_t row)
 {
-    const size_t stride = job->row_stride;
+    const size_t stride = args->row_stride;
 
-    if (row < job->rows)
-        return (later_rows){(uintptr_t)(job->weights + row * stride),
-                            size_min(SIDE, job->rows - row)};
-    return (later_rows){(uintptr_t)job->next,
-                        stride ? size_min(SIDE, job->next_bytes / stride) : 0};
+    if (row < args->rows)
+        return (later_rows){(uintptr_t)(args->weights + row * stride),
+                            size_min(SIDE, args->rows - row)};
+    return (later_rows){(uintptr_t)args->next,
+                        stride ? size_min(SIDE, args->next_bytes / stride) : 0};
 }
 
-INLINE void tile_product(const product *job, bool halves)
+INLINE void amx_float_product(const product *args, bool halves)
 {
     /* One token's pack may be the caller's own row, so the registers are no wider than it. */
-    const tile_config config = tiles_of_shape(TILE_BYTES, size_min(job->tokens, PACK_TOKENS));
+    const tmm_config config = tmms_of_shape(TMM_BYTES, size_min(args->tokens, PACK_TOKENS));
     /* The squares of the same rows share the prefetches for the next. */
-    const size_t share = round_up(divide_up(SIDE, divide_up(job->tokens, SIDE)), 4);
-    tile_config hosts;
+    const size_t share = round_up(divide_up(SIDE, divide_up(args->tokens, SIDE)), 4);
+    tmm_config hosts;
 
-    borrow_tiles(&config, &hosts);
-    for (size_t row = 0; row < job->rows; row += SIDE) {
-        later_rows later = rows_from(job, row + SIDE);
+    borrow_tmms(&config, &hosts);
+    for (size_t row = 0; row < args->rows; row += SIDE) {
+        later_rows later = rows_from(args, row + SIDE);
 
-        for (size_t first = 0; first < job->tokens; first += SIDE) {
+        for (size_t first = 0; first < args->tokens; first += SIDE) {
             const size_t taken = size_min(share, later.count);
 
-            multiply_square(job, row, first, (later_rows){later.start, taken}, halves);
-            later = (later_rows){later.start + taken * job->row_stride, later.count - taken};
+            multiply_square(args, row, first, (later_rows){later.start, taken}, halves);
+            later = (later_rows){later.start + taken * args->row_stride, later.count - taken};
         }
     }
-    return_tiles(&hosts);
+    return_tmms(&hosts);
 }
 
-static void bf16_product(const product *job)
+static void bf16_product(const product *args)
 {
-    tile_product(job, false);
+    amx_float_product(args, false);
 }
 
-static void f16_product(const product *job)
+static void f16_product(const product *args)
 {
-    tile_product(job, true);
+    amx_float_product(args, true);
 }
 
 INSTALLER(amx_floats)
 {
     table->products[FORMAT_BF16] = (product_kernel){
-        bf16_product, {.kind = INPUT_BF16, .packed = true}, TILE_ROWS, THIS_RUNG, 0};
+        bf16_product, {.kind = INPUT_BF16, .packed = true}, TMM_ROWS, THIS_RUNG, 0};
     table->products[FORMAT_F16] =
-        (product_kernel){f16_product, {.kind = INPUT_F16, .packed = true}, TILE_ROWS, THIS_RUNG, 0};
+        (product_kernel){f16_product, {.kind = INPUT_F16, .packed = true}, TMM_ROWS, THIS_RUNG, 0};
     table->pack[INPUT_BF16] = pack_bfloats;
     table->pack[INPUT_F16] = pack_halves;
 }

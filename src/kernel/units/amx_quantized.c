@@ -1,11 +1,11 @@
-/* The products of quantized formats on AMX tiles. */
+/* The products of quantized formats on AMX. */
 #include "kernel/amx_product.h"
 #include "kernel/rungs.h"
 
 #include "decoders.h"
 
-/* A tile costs the same for 1 token as for 16. Half full is an estimate, not a measurement. */
-enum { TOKENS_WORTH_A_TILE = 8 };
+/* A multiply costs the same for 1 token as for 16. That it pays from 8 on is an estimate. */
+enum { TOKENS_WORTH_AMX = 8 };
 
 INLINE folding folding_of(format_index index, codec format)
 {
@@ -19,28 +19,28 @@ INLINE folding folding_of(format_index index, codec format)
 }
 
 /* Two functions, so that their stacks don't add up. */
-#define DEFINE_PRODUCT(NAME, name, ...)                                                   \
-    NO_INLINE void name##_on_tiles(const product *job)                                    \
-    {                                                                                     \
-        const codec format = CODEC(name, __VA_ARGS__);                                    \
-        multiply_on_tiles(job, format, name##_decode, folding_of(FORMAT_##NAME, format)); \
-    }                                                                                     \
-    static void name##_product(const product *job)                                        \
-    {                                                                                     \
-        name##_on_tiles(job);                                                             \
-        order_outputs(job);                                                               \
+#define DEFINE_PRODUCT(NAME, name, ...)                                                  \
+    NO_INLINE void name##_on_amx(const product *args)                                    \
+    {                                                                                    \
+        const codec format = CODEC(NAME, name, __VA_ARGS__);                             \
+        multiply_on_amx(args, format, name##_decode, folding_of(FORMAT_##NAME, format)); \
+    }                                                                                    \
+    static void name##_product(const product *args)                                      \
+    {                                                                                    \
+        name##_on_amx(args);                                                             \
+        order_outputs(args);                                                             \
     }
 
 ROW_MAJOR_FORMATS(DEFINE_PRODUCT)
 
-#define INSTALL_TILE_PRODUCT(NAME, ...)                                \
+#define INSTALL_AMX_PRODUCT(NAME, ...)                                 \
     table->few_tokens[FORMAT_##NAME] = table->products[FORMAT_##NAME]; \
     INSTALL_PRODUCT(NAME, __VA_ARGS__)                                 \
     table->products[FORMAT_##NAME].layout.packed = true;               \
-    table->products[FORMAT_##NAME].fewest_tokens = TOKENS_WORTH_A_TILE;
+    table->products[FORMAT_##NAME].fewest_tokens = TOKENS_WORTH_AMX;
 
 INSTALLER(amx_quantized)
 {
-    ROW_MAJOR_FORMATS(INSTALL_TILE_PRODUCT)
+    ROW_MAJOR_FORMATS(INSTALL_AMX_PRODUCT)
     table->pack[INPUT_GROUPS] = table->pack[INPUT_BLOCKS] = pack_blocks;
 }

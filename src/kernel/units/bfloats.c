@@ -2,12 +2,12 @@
 #include "kernel/float_product.h"
 #include "kernel/rungs.h"
 
-DEFINE_PANEL_MULTIPLIER(multiply_bfloats, dot_bfloats, TILE_TOKENS)
+DEFINE_PANEL_MULTIPLIER(multiply_bfloats, dot_bfloats, PATCH_TOKENS)
 
-static void bf16_product(const product *job)
+static void bf16_product(const product *args)
 {
-    float_product(job, (float_scheme){2, 1, load_unchanged, dot_bfloats, multiply_bfloats,
-                                      TILE_TOKENS, DIRECT_TOKENS});
+    float_product(args, (float_scheme){2, 1, load_unchanged, dot_bfloats, multiply_bfloats,
+                                       PATCH_TOKENS, DIRECT_TOKENS});
 }
 
 INSTALLER(bfloats)

@@ -5,7 +5,7 @@
 #include "kernel/rungs.h"
 
 /* An unfused product needs a register of its own. */
-enum { EXACT_TILE_TOKENS = TILE_TOKENS - 1 };
+enum { EXACT_PATCH_TOKENS = PATCH_TOKENS - 1 };
 
 INLINE floats accumulate_fused(floats sums, words weights, words inputs)
 {
@@ -17,27 +17,27 @@ INLINE floats accumulate_exact(floats sums, words weights, words inputs)
     return sums + (floats)weights * (floats)inputs;
 }
 
-DEFINE_PANEL_MULTIPLIER(multiply_fused, accumulate_fused, TILE_TOKENS)
-DEFINE_PANEL_MULTIPLIER(multiply_exact, accumulate_exact, EXACT_TILE_TOKENS)
+DEFINE_PANEL_MULTIPLIER(multiply_fused, accumulate_fused, PATCH_TOKENS)
+DEFINE_PANEL_MULTIPLIER(multiply_exact, accumulate_exact, EXACT_PATCH_TOKENS)
 
 #define f32_load load_unchanged
 #define f16_load load_half_quads
 #define bf16_load load_bfloat_quads
 
-#define DEFINE_PRODUCTS(NAME, name, block_weights, bytes)                                    \
-    static void name##_fused(const product *job)                                             \
-    {                                                                                        \
-        float_product(job, (float_scheme){bytes, 4 / (bytes), name##_load, accumulate_fused, \
-                                          multiply_fused, TILE_TOKENS, DIRECT_TOKENS});      \
-    }                                                                                        \
-    static void name##_exact(const product *job)                                             \
-    {                                                                                        \
-        float_product(job, (float_scheme){bytes, 4 / (bytes), name##_load, accumulate_exact, \
-                                          multiply_exact, EXACT_TILE_TOKENS, 1});            \
-    }                                                                                        \
-    static void name##_transposed(const product *job)                                        \
-    {                                                                                        \
-        transposed_float_product(job, CPUMOE_##NAME);                                        \
+#define DEFINE_PRODUCTS(NAME, name, block_weights, bytes)                                     \
+    static void name##_fused(const product *args)                                             \
+    {                                                                                         \
+        float_product(args, (float_scheme){bytes, 4 / (bytes), name##_load, accumulate_fused, \
+                                           multiply_fused, PATCH_TOKENS, DIRECT_TOKENS});     \
+    }                                                                                         \
+    static void name##_exact(const product *args)                                             \
+    {                                                                                         \
+        float_product(args, (float_scheme){bytes, 4 / (bytes), name##_load, accumulate_exact, \
+                                           multiply_exact, EXACT_PATCH_TOKENS, 1});           \
+    }                                                                                         \
+    static void name##_transposed(const product *args)                                        \
+    {                                                                                         \
+        transposed_float_product(args, CPUMOE_##NAME);                                        \
     }
 
 #define INSTALL_PRODUCTS(NAME, name, ...)                                                         \
@@ -48,16 +48,16 @@ DEFINE_PANEL_MULTIPLIER(multiply_exact, accumulate_exact, EXACT_TILE_TOKENS)
 
 FLOAT_FORMATS(DEFINE_PRODUCTS)
 
-static void fp8_fused(const product *job)
+static void fp8_fused(const product *args)
 {
-    fp8_product(job, (float_scheme){1, 4, load_fp8_quads, accumulate_fused, multiply_fused,
-                                    TILE_TOKENS, FP8_DIRECT_TOKENS});
+    fp8_product(args, (float_scheme){1, 4, load_fp8_quads, accumulate_fused, multiply_fused,
+                                     PATCH_TOKENS, FP8_DIRECT_TOKENS});
 }
 
-static void fp8_exact(const product *job)
+static void fp8_exact(const product *args)
 {
-    fp8_product(job, (float_scheme){1, 4, load_fp8_quads, accumulate_exact, multiply_exact,
-                                    EXACT_TILE_TOKENS, 1});
+    fp8_product(args, (float_scheme){1, 4, load_fp8_quads, accumulate_exact, multiply_exact,
+                                     EXACT_PATCH_TOKENS, 1});
 }
 
 INSTALLER(floats)

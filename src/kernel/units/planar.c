@@ -1,4 +1,5 @@
 /* The products of the quantized planar formats, for one rung. */
+#include "kernel/quantized_product.h"
 #include "kernel/rungs.h"
 #include "kernel/transposed_product.h"
 

@@ -43,8 +43,8 @@ static void read_memory(const uint8_t *memory, size_t length, int style)
         read_streams(memory, length, 8, 512);
 }
 
-/* Returns the operations done, if a lane does `products` multiply-adds in each `step`. */
-INLINE double run_chains(size_t rounds, words (*step)(words, words, words), int products)
+/* Returns the operations done, if a lane does `products` multiply-adds in each `operation`. */
+INLINE double run_chains(size_t rounds, words (*operation)(words, words, words), int products)
 {
     words chains[CHAINS], a = pin(splat(0)), b = pin(splat(1));
 
@@ -56,7 +56,7 @@ INLINE double run_chains(size_t rounds, words (*step)(words, words, words), int 
         UNROLL
         for (int i = 0; i < CHAINS; i++) {
             a = pin(a); /* or the product is worked out once */
-            chains[i] = step(chains[i], a, b);
+            chains[i] = operation(chains[i], a, b);
         }
     }
     UNROLL
@@ -65,7 +65,7 @@ INLINE double run_chains(size_t rounds, words (*step)(words, words, words), int 
     return 2.0 * products * LANES * CHAINS * (double)rounds;
 }
 
-INLINE words f32_step(words sums, words a, words b)
+INLINE words f32_operation(words sums, words a, words b)
 {
     return (words)multiply_add((floats)a, (floats)b, (floats)sums);
 }
@@ -81,18 +81,18 @@ static double int8_peak(size_t rounds)
 
 static double f32_peak(size_t rounds)
 {
-    return run_chains(rounds, f32_step, 1);
+    return run_chains(rounds, f32_operation, 1);
 }
 
 #if defined(OWN_BFLOAT_DOT)
-INLINE words bf16_step(words sums, words a, words b)
+INLINE words bf16_operation(words sums, words a, words b)
 {
     return (words)dot_bfloats((floats)sums, a, b);
 }
 
 static double bf16_peak(size_t rounds)
 {
-    return run_chains(rounds, bf16_step, 2);
+    return run_chains(rounds, bf16_operation, 2);
 }
 #else
 #define bf16_peak f32_peak

@@ -4,14 +4,15 @@
 #include "kernel/functions.h"
 #include "kernel/rungs.h"
 
-/* ggml's rounding. Beyond its range, as for infinities and NaNs, it takes the same stray bits. */
+/* Rounds as ggml does, by adding a large number and keeping the low bits. For infinities and NaNs
+ * those bits are meaningless, but they are the same as ggml's. */
 INLINE words round_to_code(floats scaled)
 {
     words nearest = ((words)(scaled + ROUNDING_SHIFT) & 0x7fffff) - 0x400000;
     return smaller_ints(nearest, splat(127));
 }
 
-/* Each `every` values have their own multiplier. */
+/* Quantizes 256 values. There is a multiplier for each `every` of them. */
 INLINE void write_codes(int8_t *codes, const float *values, const float *multipliers, size_t every)
 {
     for (size_t first = 0; first < BLOCK; first += VECTOR_BYTES) {
@@ -47,7 +48,7 @@ INLINE float first_extreme(const float *values)
     return *values;
 }
 
-/* The Q8_K rule. Returns the scale. */
+/* Quantizes 256 values by ggml's rule for Q8_K, and returns their scale. */
 static float quantize_block(int8_t *codes, const float *values)
 {
     float extreme = first_extreme(values);
@@ -91,7 +92,8 @@ INLINE void interleave_codes(int8_t *codes, size_t ways)
     }
 }
 
-/* Sums of the codes of each 2, 4 or 8 words, in two halves as a paired `dot` would add them. */
+/* Adds up the codes of each run of 2, 4 or 8 words. Each sum is in two halves, as with PAIRED_DOT:
+ * that of the words' first two bytes, and that of their last two. */
 INLINE void sum_runs(const int8_t *codes, size_t run, int16_t sums[32][2])
 {
     _Alignas(VECTOR_BYTES) int16_t found[2][16][2];
@@ -119,14 +121,14 @@ INLINE void sum_runs(const int8_t *codes, size_t run, int16_t sums[32][2])
                                      : found[0][2 * i][half] + found[0][2 * i + 1][half]);
 }
 
-static void add_seeds(input_block *block, input_layout layout)
+static void add_dot_starts(input_block *block, input_layout layout)
 {
     int16_t sums[32][2];
 
     sum_runs(block->codes, layout.run, sums);
     for (size_t i = 0; i < 64U / layout.run; i++) {
         uint32_t low = -layout.bias * sums[i][0], high = -layout.bias * sums[i][1];
-        block->seeds[i] = layout.paired ? (low & 0xffff) | high << 16 : low + high;
+        block->dot_starts[i] = layout.paired ? (low & 0xffff) | high << 16 : low + high;
     }
 }
 
@@ -158,7 +160,7 @@ static void prepare_block(input_block *block, const float *values, input_layout 
         interleave_codes(block->codes, 8);
 
     if (layout.bias)
-        add_seeds(block, layout);
+        add_dot_starts(block, layout);
     if (layout.sum_every)
         add_sums(block, layout);
 }

@@ -62,7 +62,7 @@ static const char *run_layer(const engine *cpu, const cpumoe_layer *layer, const
     return cpumoe_workspace_describe(cpu->workspace)->kernel;
 }
 
-/* Float weights give other bytes on tiles than off them. So each token must have the bytes that it
+/* Float weights give other bytes on AMX than off it. So each token must have the bytes that it
  * has alone, and a few are held to the bound. */
 static bool float_layer_is_right(const cpumoe_layer *layer, const float *input, size_t tokens,
                                  const float *output)
@@ -84,7 +84,7 @@ static bool float_layer_is_right(const cpumoe_layer *layer, const float *input, 
     return right;
 }
 
-/* The other pass is F32, which never runs on tiles: so "amx" shows that this one did. */
+/* The other pass is F32, which never runs on AMX: so "amx" shows that this one did. */
 static void compare(cpumoe_format format, size_t width, int pass)
 {
     static float off[TOKENS * HIDDEN], on[TOKENS * HIDDEN], hosted[TOKENS * HIDDEN];

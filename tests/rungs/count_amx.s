@@ -1,4 +1,4 @@
-# Assembled in front of the AMX units for count_tiles.c. Each tile instruction becomes one
+# Assembled in front of the AMX units for count_amx.c. Each AMX instruction becomes one
 # instruction that counts it.
 .macro count name, counter
     .macro \name operands:vararg

@@ -1,6 +1,6 @@
 /* Counts what a linear layer executes on AMX, for the table in docs/cpus.md.
  *
- * It runs in Bochs, whose time stamp counter counts instructions. count_tiles.s replaces the tile
+ * It runs in Bochs, whose time stamp counter counts instructions. count_amx.s replaces the AMX
  * instructions by counters, so the outputs are meaningless. */
 #include "reference/synthetic.h"
 

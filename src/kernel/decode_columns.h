@@ -1,0 +1,61 @@
+/* Runs a decoder over 256 columns of a tile. */
+#pragma once
+
+#include "kernel/sink.h"
+
+/* It is passed beside the codec. Inside it, gcc would resolve the call too late to fold constants.
+ */
+typedef void (*decoder)(row_tile rows, sink *out);
+
+INLINE void decode_block(decoder decode, sink *out, row_tile *rows)
+{
+    /* Without this barrier, gcc works out every address in a block early, and spills them all. */
+    __asm__("" : "+r"(rows->at), "+r"(rows->stride));
+    decode(*rows, out);
+    rows->at += out->format.block_bytes;
+    out->first_place += out->format.block_weights / GROUP;
+}
+
+/* `out` comes with its format, and says where the groups go and what to prefetch. */
+INLINE void decode_columns(decoder decode, sink out, const product *args, size_t tile,
+                           size_t column)
+{
+    const size_t groups = groups_from(out.format, args, column);
+    row_tile rows = tile_at(args, tile);
+    uint8_t padded[LANES][SCALES_READ];
+    scale_cursor scales;
+
+    rows.at += column / BLOCK * panel_bytes(out.format);
+    if (out.format.planes.scales) {
+        start_scales(out.format, &scales, args, tile, column, padded);
+        out.scales = &scales;
+    }
+    /* One token has so little work for a small block that the loop around it would show. */
+    if (out.tokens == 1 && groups == 8) {
+        UNROLL
+        for (size_t done = 0; done < BLOCK; done += out.format.block_weights)
+            decode_block(decode, &out, &rows);
+    } else {
+        NO_UNROLL
+        while (out.first_place < groups)
+            decode_block(decode, &out, &rows);
+    }
+}
+
+/* Moves the prefetcher past the 256 columns from `column` on. */
+INLINE void pass_columns(prefetcher *ahead, codec format, const product *args, size_t column)
+{
+    advance_prefetcher(ahead, panel_bytes(format) * groups_from(format, args, column) / 8);
+}
+
+/* Decodes tile 0 or 1 of a pair into a panel, and prefetches `length` bytes for each of its rows.
+ */
+INLINE void decode_panel(decoder decode, codec format, const product *args, size_t pair,
+                         size_t which, size_t column, prefetcher ahead, size_t length,
+                         weight_panel *panel)
+{
+    ahead.cursor += which * (ahead.apart + (ahead.if_adjacent & LANES * length));
+    decode_columns(
+        decode, (sink){.format = format, .panel = panel, .ahead = &ahead, .prefetch_bytes = length},
+        args, ahead.tiles == 2 ? tile_of_pair(args, pair, which) : pair, column);
+}
