@@ -19,6 +19,13 @@ list(TRANSFORM decoders REPLACE "(.+)" "#include \"\\1\"\n")
 string(CONCAT decoders ${decoders})
 file(CONFIGURE OUTPUT generated/decoders.h CONTENT "${decoders}")
 
+# Kernels are long stretches of vector code with nothing left to simplify. The searches that these
+# flags cut short find little there, and would take over a third of gcc's time.
+if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+  set(quicker_compile -fno-gcse -fno-rerun-cse-after-loop --param=max-combine-insns=2
+    --param=sccvn-max-alias-queries-per-access=60 --param=ggc-min-heapsize=524288)
+endif()
+
 function(add_rung name)
   cmake_parse_arguments(PARSE_ARGV 1 rung "" "HEADER;WHEN;UNLESS" "FLAGS;UNITS")
   if(CPUMOE_NATIVE AND rung_WHEN AND
@@ -34,11 +41,12 @@ function(add_rung name)
   target_link_libraries(rung_${name} PRIVATE cpumoe_internal)
   target_compile_definitions(rung_${name} PRIVATE RUNG=${name} SIMD_HEADER="simd/${rung_HEADER}.h")
   # Kernels exist only as optimised code, and their debug information would be most of the library.
-  target_compile_options(rung_${name} PRIVATE ${rung_FLAGS} -O2 -g0)
+  target_compile_options(rung_${name} PRIVATE -O2 -g0 ${quicker_compile} ${rung_FLAGS})
   set(rung_objects ${rung_objects} $<TARGET_OBJECTS:rung_${name}> PARENT_SCOPE)
 endfunction()
 
-add_rung(scalar HEADER scalar UNITS ${everything} FLAGS -fno-tree-vectorize -fno-tree-slp-vectorize)
+add_rung(scalar HEADER scalar UNITS ${everything}
+  FLAGS -fno-tree-vectorize -fno-tree-slp-vectorize -DKEEP_LOOPS)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(avx2 -mavx2 -mfma -mf16c)
@@ -47,8 +55,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(avx512vbmi ${avx512vnni} -mavx512vbmi)
   set(avx512bf16 ${avx512vbmi} -mavx512bf16)
 
-  add_rung(ssse3 HEADER ssse3 UNITS ${everything} FLAGS -mssse3 WHEN __SSSE3__ UNLESS __AVX__)
-  add_rung(avx HEADER ssse3 UNITS ${everything} FLAGS -mavx WHEN __AVX__ UNLESS __AVX2__)
+  add_rung(ssse3 HEADER ssse3 UNITS ${everything} FLAGS -mssse3 WHEN __SSSE3__ UNLESS __AVX2__)
+  # Loading a grid's entries gains nothing from AVX.
+  add_rung(avx HEADER ssse3 UNITS small large planar probes floats rows quantize FLAGS -mavx
+    WHEN __AVX__ UNLESS __AVX2__)
   add_rung(avx2 HEADER avx2 UNITS ${everything} FLAGS ${avx2} WHEN __AVX2__ UNLESS __AVX512VL__)
   add_rung(avxvnni HEADER avx2 UNITS ${better_dot} FLAGS ${avx2} -mavxvnni
     WHEN __AVXVNNI__ UNLESS __AVX512VL__)
