@@ -23,6 +23,7 @@ typedef struct {
     X(1, int, ggml_cpu_has_neon, void)                                          \
     X(1, void *, ggml_new_tensor_3d, void *, int, size_t, size_t, size_t)       \
     X(1, void *, ggml_view_2d, void *, void *, size_t, size_t, size_t, size_t)  \
+    X(1, void *, ggml_mul_mat, void *, void *, void *)                          \
     X(1, void *, ggml_mul_mat_id, void *, void *, void *, void *)               \
     X(1, void *, ggml_mul, void *, void *, void *)                              \
     X(1, void *, ggml_add, void *, void *, void *)                              \
@@ -132,9 +133,12 @@ static void *repacking_buffer(ggml_layer *self, const cpumoe_matrix *matrix, siz
              *trial = new_weights(self, matrix);
 
         ggml->ggml_backend_tensor_alloc(buffer, trial, ggml->ggml_backend_buffer_get_base(buffer));
-        void *product = ggml->ggml_mul_mat_id(
-            context, trial, ggml->ggml_new_tensor_3d(context, TYPE_F32, matrix->columns, 1, 1),
-            ggml->ggml_new_tensor_3d(context, TYPE_I32, 1, 1, 1));
+        void *input = ggml->ggml_new_tensor_3d(context, TYPE_F32, matrix->columns, 1, 1);
+        void *product =
+            is_dense(self->layer)
+                ? ggml->ggml_mul_mat(context, trial, input)
+                : ggml->ggml_mul_mat_id(context, trial, input,
+                                        ggml->ggml_new_tensor_3d(context, TYPE_I32, 1, 1, 1));
         if (ggml->ggml_backend_dev_supports_op(device, product))
             return buffer;
         ggml->ggml_backend_buffer_free(buffer);
@@ -189,8 +193,9 @@ ggml_layer *load_ggml_layer(ggml_library *ggml, const cpumoe_layer *layer, bool 
     bool any_repacked = false;
 
     for (int role = 0; role < MATRICES; role++) {
-        const char *ours = format_name(matrices[role]->format),
-                   *theirs = ggml->ggml_type_name((int)matrices[role]->format);
+        const cpumoe_format format = (matrices[role] ? matrices[role] : layer->up)->format;
+        const char *ours = format_name(format), *theirs = ggml->ggml_type_name((int)format);
+
         if (!theirs || strncasecmp(ours, theirs, strlen(ours)) != 0)
             return NULL;
     }
@@ -198,7 +203,7 @@ ggml_layer *load_ggml_layer(ggml_library *ggml, const cpumoe_layer *layer, bool 
     ggml_layer *self = reference_allocate(1, sizeof *self);
     *self = (ggml_layer){.ggml = ggml, .layer = layer, .weight_context = new_context(ggml)};
     for (int role = 0; role < MATRICES; role++)
-        any_repacked |= load_matrix(self, role, matrices[role], repacked);
+        any_repacked |= matrices[role] && load_matrix(self, role, matrices[role], repacked);
     if (any_repacked == repacked)
         return self;
     free_ggml_layer(self);
@@ -256,10 +261,15 @@ static void build_graph(ggml_layer *self, size_t tokens)
     free_graph(self);
     self->tokens = tokens;
     self->graph_context = new_context(ggml);
-    self->input = new_input(self, TYPE_F32, self->layer->up->columns, 1, tokens);
-    self->ids = new_input(self, TYPE_I32, self->layer->top_k, tokens, 1);
-    self->route_weights = new_input(self, TYPE_F32, 1, self->layer->top_k, tokens);
-    self->output = ggml->ggml_moe_up_gate ? build_fused(self) : build_mainline(self);
+    if (is_dense(self->layer)) {
+        self->input = new_input(self, TYPE_F32, self->layer->up->columns, tokens, 1);
+        self->output = ggml->ggml_mul_mat(self->graph_context, self->weights[UP], self->input);
+    } else {
+        self->input = new_input(self, TYPE_F32, self->layer->up->columns, 1, tokens);
+        self->ids = new_input(self, TYPE_I32, self->layer->top_k, tokens, 1);
+        self->route_weights = new_input(self, TYPE_F32, 1, self->layer->top_k, tokens);
+        self->output = ggml->ggml_moe_up_gate ? build_fused(self) : build_mainline(self);
+    }
     ggml->ggml_set_output(self->output);
     self->graph = ggml->ggml_new_graph(self->graph_context);
     ggml->ggml_build_forward_expand(self->graph, self->output);
@@ -271,21 +281,25 @@ static void build_graph(ggml_layer *self, size_t tokens)
 double run_ggml_layer(ggml_layer *self, const cpumoe_batch *batch)
 {
     const ggml_library *ggml = self->ggml;
-    const size_t bytes = batch->tokens * self->layer->up->columns * sizeof(float),
+    const size_t column_bytes = batch->tokens * sizeof(float),
                  routes = batch->tokens * self->layer->top_k;
 
     if (self->tokens != batch->tokens)
         build_graph(self, batch->tokens);
-    ggml->ggml_backend_tensor_set(self->input, batch->input, 0, bytes);
-    ggml->ggml_backend_tensor_set(self->ids, batch->ids, 0, routes * sizeof *batch->ids);
-    ggml->ggml_backend_tensor_set(self->route_weights, batch->weights, 0,
-                                  routes * sizeof *batch->weights);
+    ggml->ggml_backend_tensor_set(self->input, batch->input, 0,
+                                  column_bytes * self->layer->up->columns);
+    if (!is_dense(self->layer)) {
+        ggml->ggml_backend_tensor_set(self->ids, batch->ids, 0, routes * sizeof *batch->ids);
+        ggml->ggml_backend_tensor_set(self->route_weights, batch->weights, 0,
+                                      routes * sizeof *batch->weights);
+    }
 
     const double start = monotonic_seconds();
     if (ggml->ggml_backend_graph_compute(ggml->backend, self->graph) != 0)
         fail("%s failed to compute the layer", ggml->name);
     const double time = monotonic_seconds() - start;
 
-    ggml->ggml_backend_tensor_get(self->output, batch->output, 0, bytes);
+    ggml->ggml_backend_tensor_get(self->output, batch->output, 0,
+                                  column_bytes * output_width(self->layer));
     return time;
 }

@@ -12,6 +12,17 @@ typedef struct ggml_layer ggml_layer;
 ggml_library *open_ggml(const char *path, size_t threads);
 const char *ggml_library_name(const ggml_library *ggml);
 
+/* A layer that has only `up` stands for one dense matrix. */
+static inline bool is_dense(const cpumoe_layer *layer)
+{
+    return !layer->down;
+}
+
+static inline size_t output_width(const cpumoe_layer *layer)
+{
+    return (is_dense(layer) ? layer->up : layer->down)->rows;
+}
+
 /* NULL if the library lacks a format, or can't repack any of them where that is asked for. */
 ggml_layer *load_ggml_layer(ggml_library *ggml, const cpumoe_layer *layer, bool repacked);
 void free_ggml_layer(ggml_layer *self);

@@ -2,6 +2,7 @@
 #include "bench/ggml_peer.h"
 #include "cli/bench/measure.h"
 #include "cli/json.h"
+#include "cli/platform.h"
 #include "reference/reference.h"
 
 #include <math.h>
@@ -17,7 +18,9 @@ static const char help[] =
     "and prints JSON. A LIBRARY is mainline's libggml-cpu.so or ik_llama.cpp's libggml.so.\n"
     "\n"
     "  --preset, --experts, --dtype, --batch, --isa, --threads, --reps and --skewed are those of\n"
-    "  `cpumoe bench`, with one rung and one thread count.\n";
+    "  `cpumoe bench`, with one rung and one thread count.\n"
+    "  --dense ROWS   compare a dense matrix instead, with as many columns as the preset's "
+    "tokens\n";
 
 enum { MOST_LIBRARIES = 4, MOST_MODES = 1 + 2 * MOST_LIBRARIES };
 
@@ -32,7 +35,7 @@ static struct {
     engine cpu;
     cold_memory cold;
     ggml_library *libraries[MOST_LIBRARIES];
-    size_t library_count, experts, rounds;
+    size_t library_count, experts, rounds, dense_rows;
     preset shape;
     bool skewed;
     const char *batches;
@@ -41,10 +44,75 @@ static struct {
     size_t mode_count;
 } run;
 
+/* Enough dense matrices that each has left the caches before its next turn. */
+static void make_dense_workload(cpumoe_format format)
+{
+    const cpumoe_matrix shape = dense_matrix(format, run.dense_rows, run.shape.hidden);
+    workload *load = &run.load;
+
+    *load = (workload){.layer_count =
+                           size_min(MOST_LAYERS, divide_up(run.cold.bytes, matrix_bytes(&shape))),
+                       .random = {1}};
+    load->made = reference_allocate(load->layer_count, sizeof *load->made);
+    snprintf(load->dtype, sizeof load->dtype, "%s", format_name(format));
+    for (size_t i = 0; i < load->layer_count; i++) {
+        synthetic_layer *made = &load->made[i];
+
+        made->layer = (cpumoe_layer){.experts = 1,
+                                     .up = add_matrix_like(made, &load->random, shape, 1, false)};
+        load->layers[i] = &made->layer;
+    }
+}
+
+static bench_call make_dense_call(size_t tokens)
+{
+    const cpumoe_matrix *shape = run.load.layers[0]->up;
+    float *input = reference_allocate(tokens * shape->columns, sizeof *input);
+
+    random_floats(&run.load.random, input, tokens * shape->columns, 1);
+    return (bench_call){
+        .batch = {.size = sizeof(cpumoe_batch),
+                  .tokens = tokens,
+                  .input = input,
+                  .output = reference_allocate(tokens * shape->rows, sizeof(float))},
+        .bytes = (double)matrix_bytes(shape),
+        .operations = 2 * (double)(tokens * shape->rows * shape->columns)};
+}
+
+static double time_dense(const mode *each, const bench_call *call)
+{
+    const size_t layer = run.load.next_layer;
+    const double start = monotonic_seconds();
+
+    run.load.next_layer = (layer + 1) % run.load.layer_count;
+    if (each != run.modes)
+        return run_ggml_layer(each->layers[layer], &call->batch);
+    require(
+        cpumoe_linear(run.cpu.workspace, run.load.layers[layer]->up, &call->batch, &last_error));
+    return monotonic_seconds() - start;
+}
+
+/* No quantizer writes -128 in Q8_0, and ik_llama.cpp counts on that: with AVX-512 it would read it
+ * as 128. Our random weights have every byte. */
+static void avoid_minus_128(const cpumoe_matrix *matrix, size_t experts)
+{
+    enum { BLOCK_BYTES = 34, SCALE_BYTES = 2 };
+
+    for (size_t i = 0;
+         matrix && matrix->format == CPUMOE_Q8_0 && i < experts * matrix->expert_stride; i++) {
+        int8_t *byte = (int8_t *)matrix->data + i;
+
+        if (*byte == -128 && i % BLOCK_BYTES >= SCALE_BYTES)
+            *byte = -127;
+    }
+}
+
 static double time_mode(const mode *each, bench_call *call)
 {
     const size_t layer = run.load.next_layer;
 
+    if (run.dense_rows)
+        return time_dense(each, call);
     if (each == run.modes)
         return time_call(&run.load, call, &run.cpu);
     next_routes(&run.load, call);
@@ -54,7 +122,7 @@ static double time_mode(const mode *each, bench_call *call)
 /* Also warms each mode up. Int8 activations alone put two right answers about 2% apart. */
 static void compare_outputs(bench_call *call)
 {
-    const size_t count = call->batch.tokens * run.shape.hidden;
+    const size_t count = call->batch.tokens * output_width(run.load.layers[0]);
     float *ours = reference_allocate(count, sizeof *ours);
     const float *output = call->batch.output;
 
@@ -131,11 +199,9 @@ static void report_batch(size_t tokens, double *shares, double *read_limits)
 static void compare_batch(const char *item, void *unused)
 {
     static double shares[MOST_ROUNDS], read_limits[MOST_ROUNDS];
-    const cpumoe_format format = run.load.layers[0]->up->format;
-    const cpumoe_limit arithmetic = reference_format_of(format)->step ? CPUMOE_LIMIT_INT8
-                                    : format == CPUMOE_BF16           ? CPUMOE_LIMIT_BF16
-                                                                      : CPUMOE_LIMIT_F32;
-    bench_call call = make_call(&run.load, parse_number("--batch", item, 1, 65536));
+    const cpumoe_limit arithmetic = peak_for(run.load.layers[0]->up->format);
+    const size_t tokens = parse_number("--batch", item, 1, 65536);
+    bench_call call = run.dense_rows ? make_dense_call(tokens) : make_call(&run.load, tokens);
 
     (void)unused;
     compare_outputs(&call);
@@ -162,7 +228,17 @@ static void compare_batch(const char *item, void *unused)
 static void compare_format(const char *item, void *unused)
 {
     (void)unused;
-    make_preset_workload(&run.load, &run.shape, find_format(item), run.experts, run.cold.bytes);
+    if (run.dense_rows)
+        make_dense_workload(find_format(item));
+    else
+        make_preset_workload(&run.load, &run.shape, find_format(item), run.experts, run.cold.bytes);
+    for (size_t i = 0; i < run.load.layer_count; i++) {
+        const cpumoe_layer *layer = run.load.layers[i];
+
+        avoid_minus_128(layer->gate, layer->experts);
+        avoid_minus_128(layer->up, layer->experts);
+        avoid_minus_128(layer->down, layer->experts);
+    }
     run.load.skewed = run.skewed;
     run.modes[0] = (mode){.name = "cpumoe"};
     run.mode_count = 1;
@@ -186,17 +262,13 @@ static void compare_format(const char *item, void *unused)
 int main(int count, char **words)
 {
     const char *paths = NULL, *shape = "qwen3-30b-a3b", *dtype = "Q4_K", *experts = "0",
-               *threads = "0", *reps = "5";
+               *threads = "0", *reps = "5", *dense = "0";
     cpumoe_options settings = {0};
-    const option options[] = {{"--preset", &shape, NULL},
-                              {"--experts", &experts, NULL},
-                              {"--dtype", &dtype, NULL},
-                              {"--batch", &run.batches, NULL},
-                              {"--isa", &settings.isa, NULL},
-                              {"--threads", &threads, NULL},
-                              {"--reps", &reps, NULL},
-                              {"--skewed", NULL, &run.skewed},
-                              {0}};
+    const option options[] = {{"--preset", &shape, NULL},      {"--experts", &experts, NULL},
+                              {"--dtype", &dtype, NULL},       {"--batch", &run.batches, NULL},
+                              {"--isa", &settings.isa, NULL},  {"--threads", &threads, NULL},
+                              {"--reps", &reps, NULL},         {"--dense", &dense, NULL},
+                              {"--skewed", NULL, &run.skewed}, {0}};
 
     run.batches = "1,4,64,512";
     parse_options(count, words, options, &paths, help);
@@ -207,6 +279,7 @@ int main(int count, char **words)
     run.shape = (preset){given->name, given->hidden, given->width,
                          .layer = {.experts = given->layer.experts, .top_k = given->layer.top_k}};
     run.experts = parse_number("--experts", experts, 0, given->layer.experts);
+    run.dense_rows = parse_number("--dense", dense, 0, LONGEST_SIDE);
     run.rounds = parse_number("--reps", reps, 1, MOST_ROUNDS);
     settings.threads = parse_number("--threads", threads, 0, THREAD_LIMIT);
     run.cpu = start_engine(settings);
@@ -222,6 +295,8 @@ int main(int count, char **words)
     json_number("threads", (double)run.cpu.info->threads);
     json_string("preset", run.shape.name);
     json_string("routing", run.skewed ? "skewed" : "uniform");
+    if (run.dense_rows)
+        json_number("dense_rows", (double)run.dense_rows);
     json_open("results", '[');
     parse_list("--dtype", dtype, compare_format, NULL);
     json_close(']');
