@@ -17,7 +17,6 @@ typedef struct {
 /* X(required, result, name, parameters). Contexts, tensors and the like are all `void *`. */
 #define FUNCTIONS(X)                                                            \
     X(1, void *, ggml_init, init_params)                                        \
-    X(1, void, ggml_free, void *)                                               \
     X(1, const char *, ggml_type_name, int)                                     \
     X(1, int, ggml_cpu_has_avx2, void)                                          \
     X(1, int, ggml_cpu_has_neon, void)                                          \
@@ -65,16 +64,17 @@ struct ggml_library {
     FUNCTIONS(X)
 #undef X
     void *backend;
+    void *context; /* one for all tensors and graphs, as ik_llama.cpp allows only 64 */
     char name[64];
 };
 
 struct ggml_layer {
     const ggml_library *ggml;
     const cpumoe_layer *layer;
-    void *weight_context, *weights[MATRICES], *buffers[MATRICES];
+    void *weights[MATRICES], *buffers[MATRICES];
 
     size_t tokens; /* that the graph was built for */
-    void *graph_context, *allocator, *graph, *input, *ids, *route_weights, *output;
+    void *allocator, *graph, *input, *ids, *route_weights, *output;
 };
 
 ggml_library *open_ggml(const char *path, size_t threads)
@@ -93,6 +93,7 @@ ggml_library *open_ggml(const char *path, size_t threads)
 #undef X
     if (!ggml->ggml_cpu_has_avx2() && !ggml->ggml_cpu_has_neon())
         fail("%s was built without AVX2 or NEON, and is no peer for speed", path);
+    ggml->context = ggml->ggml_init((init_params){.bytes = 1 << 30, .no_alloc = true});
     ggml->backend = ggml->ggml_backend_cpu_init();
     ggml->ggml_backend_cpu_set_n_threads(ggml->backend, (int)threads);
     if (ggml->iqk_repack_tensor)
@@ -107,22 +108,17 @@ const char *ggml_library_name(const ggml_library *ggml)
     return ggml->name;
 }
 
-static void *new_context(const ggml_library *ggml)
-{
-    return ggml->ggml_init((init_params){.bytes = 1 << 20, .no_alloc = true});
-}
-
 static void *new_weights(ggml_layer *self, const cpumoe_matrix *matrix)
 {
-    return self->ggml->ggml_new_tensor_3d(self->weight_context, (int)matrix->format,
-                                          matrix->columns, matrix->rows, self->layer->experts);
+    return self->ggml->ggml_new_tensor_3d(self->ggml->context, (int)matrix->format, matrix->columns,
+                                          matrix->rows, self->layer->experts);
 }
 
 /* Mainline repacks what is stored in its extra buffer type, where the product accepts that. */
 static void *repacking_buffer(ggml_layer *self, const cpumoe_matrix *matrix, size_t bytes)
 {
     const ggml_library *ggml = self->ggml;
-    void *device = ggml->ggml_backend_get_device(ggml->backend), *context = self->weight_context;
+    void *device = ggml->ggml_backend_get_device(ggml->backend), *context = ggml->context;
     void *symbol = ggml->ggml_backend_reg_get_proc_address(ggml->ggml_backend_cpu_reg(),
                                                            "ggml_backend_dev_get_extra_bufts");
     void **(*extra_types)(void *device);
@@ -172,10 +168,8 @@ static bool load_matrix(ggml_layer *self, int role, const cpumoe_matrix *matrix,
 
 static void free_graph(ggml_layer *self)
 {
-    if (self->tokens) {
+    if (self->tokens)
         self->ggml->ggml_gallocr_free(self->allocator);
-        self->ggml->ggml_free(self->graph_context);
-    }
 }
 
 void free_ggml_layer(ggml_layer *self)
@@ -183,7 +177,6 @@ void free_ggml_layer(ggml_layer *self)
     free_graph(self);
     for (int role = 0; role < MATRICES; role++)
         self->ggml->ggml_backend_buffer_free(self->buffers[role]);
-    self->ggml->ggml_free(self->weight_context);
     free(self);
 }
 
@@ -201,7 +194,7 @@ ggml_layer *load_ggml_layer(ggml_library *ggml, const cpumoe_layer *layer, bool 
     }
 
     ggml_layer *self = reference_allocate(1, sizeof *self);
-    *self = (ggml_layer){.ggml = ggml, .layer = layer, .weight_context = new_context(ggml)};
+    *self = (ggml_layer){.ggml = ggml, .layer = layer};
     for (int role = 0; role < MATRICES; role++)
         any_repacked |= matrices[role] && load_matrix(self, role, matrices[role], repacked);
     if (any_repacked == repacked)
@@ -213,7 +206,7 @@ ggml_layer *load_ggml_layer(ggml_library *ggml, const cpumoe_layer *layer, bool 
 static void *build_fused(const ggml_layer *self)
 {
     const ggml_library *ggml = self->ggml;
-    void *context = self->graph_context;
+    void *context = ggml->context;
     int silu = 0;
 
     while (strcmp(ggml->ggml_unary_op_name(silu), "SILU") != 0)
@@ -230,7 +223,7 @@ static void *build_mainline(const ggml_layer *self)
     const ggml_library *ggml = self->ggml;
     const size_t hidden = self->layer->down->rows, slots = self->layer->top_k,
                  row = hidden * sizeof(float);
-    void *context = self->graph_context, *sum = NULL;
+    void *context = ggml->context, *sum = NULL;
     void *activated = ggml->ggml_swiglu_split(
         context, ggml->ggml_mul_mat_id(context, self->weights[GATE], self->input, self->ids),
         ggml->ggml_mul_mat_id(context, self->weights[UP], self->input, self->ids));
@@ -248,7 +241,7 @@ static void *build_mainline(const ggml_layer *self)
 
 static void *new_input(const ggml_layer *self, int type, size_t first, size_t second, size_t third)
 {
-    void *tensor = self->ggml->ggml_new_tensor_3d(self->graph_context, type, first, second, third);
+    void *tensor = self->ggml->ggml_new_tensor_3d(self->ggml->context, type, first, second, third);
 
     self->ggml->ggml_set_input(tensor);
     return tensor;
@@ -260,10 +253,9 @@ static void build_graph(ggml_layer *self, size_t tokens)
 
     free_graph(self);
     self->tokens = tokens;
-    self->graph_context = new_context(ggml);
     if (is_dense(self->layer)) {
         self->input = new_input(self, TYPE_F32, self->layer->up->columns, tokens, 1);
-        self->output = ggml->ggml_mul_mat(self->graph_context, self->weights[UP], self->input);
+        self->output = ggml->ggml_mul_mat(ggml->context, self->weights[UP], self->input);
     } else {
         self->input = new_input(self, TYPE_F32, self->layer->up->columns, 1, tokens);
         self->ids = new_input(self, TYPE_I32, self->layer->top_k, tokens, 1);
@@ -271,7 +263,7 @@ static void build_graph(ggml_layer *self, size_t tokens)
         self->output = ggml->ggml_moe_up_gate ? build_fused(self) : build_mainline(self);
     }
     ggml->ggml_set_output(self->output);
-    self->graph = ggml->ggml_new_graph(self->graph_context);
+    self->graph = ggml->ggml_new_graph(ggml->context);
     ggml->ggml_build_forward_expand(self->graph, self->output);
     self->allocator = ggml->ggml_gallocr_new(ggml->ggml_backend_cpu_buffer_type());
     if (!ggml->ggml_gallocr_alloc_graph(self->allocator, self->graph))
