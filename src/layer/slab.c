@@ -143,6 +143,34 @@ static void scale_and_bias(const row_kernels *kernels, slab rows, const token_ch
                                  is->bias ? bias : NULL, padded);
 }
 
+/* A kernel reads its rows as up to `streams` streams, at equal distances (kernel/walk.h). This
+ * counts those that compete with the first one for sets of the first-level cache. */
+static size_t rival_streams(size_t rows, size_t row_stride, size_t streams)
+{
+    enum { CACHE_WAY = 4096, NEAR = 256 };
+    const size_t distance = rows / streams * row_stride;
+    size_t rivals = 0;
+
+    for (size_t i = 1; i < streams; i++)
+        rivals += (i * distance + NEAR) % CACHE_WAY < 2 * NEAR;
+    return rivals;
+}
+
+/* Round numbers of rows put the streams whole pages apart. They then all use the same few sets, and
+ * push out each other's lines, which costs a tenth of the speed. So we leave a few rows for a
+ * product of their own, and this returns how many the first one takes. */
+static size_t rows_that_spread(const cpumoe_matrix *is, size_t rows, size_t tile_rows)
+{
+    const size_t streams = 2 * tile_rows;
+
+    if (is->transposed || rows < 8 * streams)
+        return rows;
+    for (size_t taken = rows; taken + 4 * streams > rows; taken -= streams)
+        if (rival_streams(taken, is->row_stride, streams) <= streams / 8 + 1)
+            return taken;
+    return rows;
+}
+
 void cm_multiply(const cpumoe_context *context, slab rows, const token_chunk *tokens,
                  float *results, size_t stride, slab next)
 {
@@ -151,6 +179,8 @@ void cm_multiply(const cpumoe_context *context, slab rows, const token_chunk *to
         tokens->packed ? weights->kernel : kernel_for(weights, tokens->count);
     const size_t padding = padded_rows(rows.count) - rows.count;
     const size_t whole = rows.count & -(size_t)kernel->tile_rows;
+    const size_t first = rows_that_spread(&weights->is, whole, kernel->tile_rows);
+    const slab second = {weights, rows.expert, rows.first + first, whole - first};
     product args = {.columns = weights->is.columns,
                     .inputs = tokens->inputs,
                     .tokens = tokens->count,
@@ -160,10 +190,14 @@ void cm_multiply(const cpumoe_context *context, slab rows, const token_chunk *to
 
     for (size_t t = 0; padding && t < args.tokens; t++)
         memset(results + t * stride + rows.count, 0, padding * sizeof(float));
-    if (whole)
-        run_kernel(kernel, (slab){weights, rows.expert, rows.first, whole}, false, next, args);
+    if (first)
+        run_kernel(kernel, (slab){weights, rows.expert, rows.first, first}, false,
+                   second.count ? second : next, args);
+    args.output = results + first;
+    if (second.count)
+        run_kernel(kernel, second, false, next, args);
     if (whole < rows.count) {
-        args.output += whole;
+        args.output = results + whole;
         multiply_last_rows(kernel,
                            (slab){weights, rows.expert, rows.first + whole, rows.count - whole},
                            next, args);
