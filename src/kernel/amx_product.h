@@ -152,8 +152,7 @@ INLINE void multiply_large_blocks(const product *args, codec format, decoder dec
     before.packs[0] = before.packs[1] = (pack_columns){0};
     before.totals = totals;
     for (size_t column = 0; column < args->columns; column += BLOCK) {
-        NO_UNROLL
-        for (size_t i = 0; i < tiles_at_once(fold); i++) {
+        for (size_t i = 0; i < tiles_at_once(fold); i = next_of_pair(i)) {
             decode_panel(decode, format, args, pair, i, column, *ahead, panel_bytes(format),
                          &panels[i]);
             fold_panel(format, fold, &panels[i], &planes[i]);
@@ -270,8 +269,7 @@ INLINE void multiply_small_blocks(const product *args, codec format, decoder dec
     for (size_t column = 0; column < args->columns; column += BLOCK) {
         const size_t groups = groups_from(format, args, column);
 
-        NO_UNROLL
-        for (size_t i = 0; i < 2; i++) {
+        for (size_t i = 0; i < 2; i = next_of_pair(i)) {
             decode_panel(decode, format, args, pair, i, column, *ahead, panel_bytes(format),
                          &panels[i]);
             finish_small_panel(format, &panels[i], groups);

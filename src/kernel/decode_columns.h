@@ -48,6 +48,14 @@ INLINE void pass_columns(prefetcher *ahead, codec format, const product *args, s
     advance_prefetcher(ahead, panel_bytes(format) * groups_from(format, args, column) / 8);
 }
 
+/* Counts the tiles of a pair where the compiler can't follow. Otherwise gcc makes a copy of the
+ * decoder for each, even in a loop that it is told not to unroll. */
+INLINE size_t next_of_pair(size_t which)
+{
+    __asm__("" : "+r"(which));
+    return which + 1;
+}
+
 /* Decodes tile 0 or 1 of a pair into a panel, and prefetches `length` bytes for each of its rows.
  */
 INLINE void decode_panel(decoder decode, codec format, const product *args, size_t pair,

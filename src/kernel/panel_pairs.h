@@ -42,8 +42,7 @@ INLINE void multiply_many_tokens(const product *args, codec format, decoder deco
         for (size_t token = 0; token < round_up(args->tokens, 2); token++)
             totals[token][0] = totals[token][1] = splat_float(0);
         for (decoded.column = 0; decoded.column < args->columns; decoded.column += BLOCK) {
-            NO_UNROLL
-            for (size_t i = 0; i < 2; i++)
+            for (size_t i = 0; i < 2; i = next_of_pair(i))
                 decode_panel(decode, format, args, pair, i, decoded.column, ahead, CACHE_LINE,
                              &panels[i]);
             multiply(format, args, &decoded);
