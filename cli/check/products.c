@@ -10,6 +10,9 @@
 
 enum { MARGIN = 3 /* floats after each row of outputs */, UNTOUCHED = 0xee /* their bytes */ };
 
+/* With this many tokens, every rung decodes quantized weights into panels. */
+enum { PANEL_TOKENS = 9 };
+
 static bool is_float(cpumoe_format format)
 {
     return !reference_format_of(format)->step;
@@ -236,7 +239,7 @@ static void check_shape(checker *self, cpumoe_format format, shape size, compari
  * Every input is +-127: all alike, alternating, or with the signs of one row's weights. */
 static void check_extremes(checker *self, cpumoe_format format)
 {
-    enum { COLUMNS = 256, TOKENS = 8 };
+    enum { COLUMNS = 256, TOKENS = PANEL_TOKENS };
     static const uint8_t telling_bytes[] = {0x00, 0x77, 0x80, 0xaa, 0xff, 0x7f, 0x81, 0x88,
                                             0x0f, 0xf0, 0x55, 0x01, 0xfe, 0x3f, 0xc0, 0xf7};
     cpumoe_matrix matrix = dense_matrix(
@@ -267,7 +270,7 @@ static void check_extremes(checker *self, cpumoe_format format)
 /* Every bit is random, so scales may be subnormal, huge, infinite or NaN. */
 static void check_arbitrary_bytes(checker *self, const cpumoe_format_info *format)
 {
-    enum { TOKENS = 8 };
+    enum { TOKENS = PANEL_TOKENS };
     cpumoe_matrix matrix =
         random_layout(self, format->format, self->quick ? 16 : 256, format->block_weights);
     guarded_memory planes[PLANE_KINDS];
@@ -279,7 +282,7 @@ static void check_arbitrary_bytes(checker *self, const cpumoe_format_info *forma
             planes[kind].data[i] = (uint8_t)random_bits(&self->random);
     for (size_t t = 0; t < TOKENS; t++)
         random_floats(&self->random, input + t * matrix.columns, matrix.columns,
-                      ldexpf(1, 36 * (int)t - 140));
+                      ldexpf(1, 32 * (int)t - 140));
     compare_each_token(self, "arbitrary bytes", &matrix, input, TOKENS);
     free_planes(planes);
 }

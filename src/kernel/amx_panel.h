@@ -11,8 +11,7 @@
 
 /* How subscale * value becomes bytes. Each way is exact, and the earlier ones cost less. */
 typedef enum {
-    FOLD_NOTHING, /* there are no subscales */
-    FOLD_WHOLE,   /* codes and subscales have no sign, and the product is below 128 */
+    FOLD_NOTHING, /* there are no subscales, or the panel is folded already */
     FOLD_NEGATED, /* minus the product fits a signed byte */
     FOLD_DIGITS,  /* codes below 32 times each octal digit of a 6-bit subscale: two bytes */
     FOLD_HALVES   /* the two halves of the 16-bit product, for any subscale that fits a byte */
@@ -32,12 +31,6 @@ typedef struct {
 INLINE words remove_bias(codec format, words codes)
 {
     return add_bytes(codes, splat_byte(-code_bias(format)));
-}
-
-/* Multiplies two codes at a time, which is right while neither product leaves its byte. */
-INLINE words scale_bytes(words codes, halfwords factor)
-{
-    return (words)((halfwords)codes * factor);
 }
 
 INLINE void fold_halves(codec format, words codes, halfwords subscale, words *high, words *low)
@@ -65,12 +58,9 @@ INLINE void fold_panel(codec format, folding fold, const weight_panel *panel, by
             const words codes = group->codes[i];
 
             if (fold != FOLD_NOTHING && i % part_words == 0)
-                subscale = (halfwords)shuffle_bytes(group->subscales[i / part_words],
-                                                    within_lane(0x01000100));
+                subscale = subscale_twice(group, i / part_words);
             if (fold == FOLD_NOTHING) {
                 high[i] = remove_bias(format, codes);
-            } else if (fold == FOLD_WHOLE) {
-                high[i] = scale_bytes(codes, subscale);
             } else if (fold == FOLD_NEGATED) {
                 /* With 128 added to each, the two results are unsigned, and neither borrows. */
                 const halfwords start = subscale * (uint16_t)(0x0101 * code_bias(format)) + 0x8080;

@@ -2,16 +2,27 @@
  * its codes are still in registers. */
 #pragma once
 
+#include "base/sizes.h"
 #include "kernel/steps.h"
 
-/* Up to this many tokens, storing a panel would be a large part of the work. Rungs with four lanes
- * go directly for one token only, which keeps their code small. */
-enum { DIRECT_TOKENS = LANES >= 8 ? 4 : 1 };
+/* Up to this many tokens, storing a panel would be a large part of the work. That is longest true
+ * with 512-bit VNNI, where a token costs least. Rungs with four lanes go directly for one token
+ * only, which keeps their code small. */
+enum { DIRECT_TOKENS = LANES == 4 ? 1 : LANES == 16 && !PAIRED_DOT ? 8 : 4 };
 
-/* A large block's decoder leaves too few of 16 registers for a fourth token. */
 INLINE size_t direct_tokens_of(codec format)
 {
-    return DIRECT_TOKENS == 4 && REGISTERS == 16 && is_large(format) ? 3 : DIRECT_TOKENS;
+    /* A large block's decoder leaves too few of 16 registers for a fourth token. */
+    if (DIRECT_TOKENS == 4 && REGISTERS == 16 && is_large(format))
+        return 3;
+    /* Beside a grid's look-ups, storing a panel hardly shows. */
+    return format.grid ? size_min(DIRECT_TOKENS, 4) : DIRECT_TOKENS;
+}
+
+/* The code for an even number of tokens may be given one fewer. It then does the last one twice. */
+INLINE size_t given_token(const product *args, size_t t)
+{
+    return DIRECT_TOKENS > 4 && t % 2 ? size_min(t, args->tokens - 1) : t;
 }
 
 /* A part of a small block whose exact sum is known, but whose step is still to be taken. */
@@ -61,7 +72,7 @@ INLINE void begin_direct_tile(codec format, size_t tokens, direct_sums *direct, 
 {
     FOR_EACH_TOKEN (t, tokens) {
         direct->totals[t] = splat_float(0);
-        direct->inputs[t] = args->inputs[t];
+        direct->inputs[t] = args->inputs[given_token(args, t)];
     }
     /* The first part finds one waiting that adds nothing. */
     if (steps_wait(format, tokens))
@@ -88,14 +99,14 @@ INLINE void sum_part(codec format, size_t tokens, const direct_sums *direct,
     UNROLL
     for (int i = part * part_words; i < (part + 1) * part_words; i++) {
         FOR_EACH_TOKEN (t, tokens) {
-            const words inputs = input_word(direct->inputs[t], place, i);
+            const input_block *input = direct->inputs[t];
 
             if (i % run == 0)
-                dots[t] = dot_start(format, direct->inputs[t], place, i);
+                dots[t] = dot_start(format, input, place, i);
             if (two_chains && i % 2)
-                odd_words = dot_codes(format, odd_words, group->codes[i], inputs, i);
+                odd_words = dot_codes_once(format, odd_words, group->codes[i], input, place, i);
             else
-                dots[t] = dot_codes(format, dots[t], group->codes[i], inputs, i);
+                dots[t] = dot_codes_once(format, dots[t], group->codes[i], input, place, i);
             if ((i + 1) % run == 0)
                 sums[t] = pin(add_run(format, sums[t], group, part, dots[t] + odd_words));
         }

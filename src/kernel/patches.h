@@ -37,6 +37,11 @@ INLINE void multiply_run(codec format, const patch_operands *patch, size_t place
         for (size_t t = 0; t < patch->tokens; t++) {
             const words inputs = pin(input_word(patch->inputs[t], place, i));
 
+            if (panel_is_folded(format)) {
+                sums[t][0] = dot_codes(format, sums[t][0], codes[0], inputs, i);
+                sums[t][1] = dot_codes(format, sums[t][1], codes[1], inputs, i);
+                continue;
+            }
             if (i == start)
                 dots[t][0] = dots[t][1] = dot_start(format, patch->inputs[t], place, start);
             dots[t][0] = dot_codes(format, dots[t][0], codes[0], inputs, i);

@@ -7,9 +7,29 @@
 
 #include "kernel/walk.h"
 
-/* How many bytes we run ahead: of each stream, and of the current tile of adjacent rows. A stream's
- * lead is short so that the hardware, which has more requests to spend, gets to each line first. */
-enum { STREAM_LEAD = 384, ADJACENT_LEAD = 2048 };
+/* How many bytes we run ahead: of each stream, and of the current tile of adjacent rows.
+ *
+ * With up to eight lanes, a stream's lead is short so that the hardware, which has more requests to
+ * spend, gets to each line first. Sixteen streams are more than it follows well. There we ask for
+ * each line twice: early into the second-level cache, and just in time into the first. */
+enum {
+    NEAR_LEAD = LANES == 16 ? 192 : 384,
+    STREAM_LEAD = LANES == 16 ? 1024 : NEAR_LEAD,
+    ADJACENT_LEAD = 2048
+};
+
+INLINE void prefetch_far(uintptr_t at)
+{
+    __builtin_prefetch((const void *)at, 0, 2);
+}
+
+/* `at` is STREAM_LEAD ahead of the kernel. */
+INLINE void prefetch_line(uintptr_t at)
+{
+    if (STREAM_LEAD > NEAR_LEAD)
+        prefetch_far(at);
+    __builtin_prefetch((const void *)(at - (STREAM_LEAD - NEAR_LEAD)));
+}
 
 /* Addresses are integers here, as they may lie outside any object. */
 typedef struct {
@@ -76,7 +96,7 @@ INLINE void prefetch_lanes(const prefetcher *ahead, size_t first, size_t count, 
     for (size_t lane = 0; lane < count; lane++) {
         UNROLL
         for (size_t offset = 0; offset < length; offset += CACHE_LINE)
-            __builtin_prefetch((const void *)(ahead->cursor + (first + lane) * stride + offset));
+            prefetch_line(ahead->cursor + (first + lane) * stride + offset);
     }
 }
 
@@ -104,8 +124,7 @@ INLINE void prefetch_streams(const prefetch_share *share, size_t offset)
 {
     UNROLL
     for (size_t i = 0; i < STREAMS_AT_ONCE; i++)
-        __builtin_prefetch(
-            (const void *)(share->at + i / 2 * share->stride + i % 2 * share->apart + offset));
+        prefetch_line(share->at + i / 2 * share->stride + i % 2 * share->apart + offset);
 }
 
 /* Asks for an eighth of a share, and moves on to the next. A turn calls this for each group. The

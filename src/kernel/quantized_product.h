@@ -32,14 +32,18 @@ INLINE void multiply_directly(const product *args, codec format, decoder decode,
         }
         end_direct_tile(format, tokens, &direct);
         FOR_EACH_TOKEN (t, tokens)
-            store_floats(tile_output(args, t, tile), direct.totals[t]);
+            store_floats(tile_output(args, given_token(args, t), tile), direct.totals[t]);
     }
 }
 
 INLINE void multiply_few_tokens(const product *args, codec format, decoder decode)
 {
 #define MULTIPLY(count) multiply_directly(args, format, decode, count)
-    WITH_CONSTANT(args->tokens, direct_tokens_of(format), MULTIPLY)
+    if (direct_tokens_of(format) == 8) {
+        WITH_EVEN_CONSTANT(args->tokens, MULTIPLY)
+    } else {
+        WITH_CONSTANT(args->tokens, direct_tokens_of(format), MULTIPLY)
+    }
 #undef MULTIPLY
 }
 

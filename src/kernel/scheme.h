@@ -18,6 +18,7 @@ typedef struct {
     bool wide;       /* in place of those two: values are any signed bytes, from wide_codes */
     int scale_every; /* weights that share a small block's scale, or a subscale: 16, 32, or 0 */
     bool offset;     /* whether there is an offset, or there are minimums */
+    bool foldable;   /* subscales have no sign, and a code times its subscale is below 128 */
     int interleave;  /* the order in which the decoder gives the codes: see input_layout */
 } scheme;
 
@@ -43,11 +44,18 @@ typedef struct {
     scheme scheme;
     size_t block_weights, block_bytes;
     plane_layout planes;
+    bool grid;
 } codec;
+
+#define OR_IS(NAME, ...) || index == FORMAT_##NAME
+INLINE bool is_grid(format_index index)
+{
+    return false GRID_FORMATS(OR_IS);
+}
 
 #define CODEC(NAME, name, ...) CODEC_OF_LINE(NAME, name, __VA_ARGS__, )
 #define CODEC_OF_LINE(NAME, name, weights, bytes, ...) \
-    ((codec){name##_scheme, weights, bytes, plane_layout_of(CPUMOE_##NAME)})
+    ((codec){name##_scheme, weights, bytes, plane_layout_of(CPUMOE_##NAME), is_grid(FORMAT_##NAME)})
 
 INLINE bool is_large(codec format)
 {

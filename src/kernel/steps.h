@@ -29,6 +29,13 @@ INLINE words dot_codes(codec format, words dots, words codes, words inputs, size
     return dot_word(dots, codes, inputs, word, format.scheme.wide);
 }
 
+/* Those two in one, where the inputs meet no other codes. */
+INLINE words dot_codes_once(codec format, words dots, words codes, const input_block *input,
+                            size_t place, size_t word)
+{
+    return dot_word_once(dots, codes, input->codes + place * GROUP, word, format.scheme.wide);
+}
+
 /* Widens a finished run's accumulator, multiplies it by its subscale if any, and adds it to `sum`.
  */
 INLINE words add_run(codec format, words sum, const weight_group *group, int part, words dots)
@@ -52,8 +59,8 @@ INLINE floats group_step(codec format, const weight_group *group, int part, word
     floats step = to_floats(sum) * group->scales[part];
 
     if (format.scheme.offset)
-        step += splat_float(input->group_sums[place]) * group->offset;
-    return step * splat_float(input->scales[place]);
+        step += input->group_sums[place] * group->offset;
+    return step * input->scales[place];
 }
 
 /* What a large block has besides its groups. */
@@ -84,5 +91,5 @@ INLINE floats block_step(codec format, const block_scales *scales, words sum,
 
         step -= to_floats(minimum) * scales->minimum_scale;
     }
-    return step * splat_float(input->scales[0]);
+    return step * input->scales[0];
 }

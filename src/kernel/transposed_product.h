@@ -129,11 +129,14 @@ INLINE void walk_on(codec format, row_walk *walk)
 
 /* ---- A few tokens ---- */
 
+/* The tokens whose sums fit in registers beside a pair of tiles. */
+enum { PAIR_TOKENS = LANES >= 8 ? 4 : 1 };
+
 /* The most tokens that do better without a panel. Strips take their tokens one after another, so
  * registers don't limit them. */
 INLINE size_t few_tokens_of(codec format)
 {
-    return in_strips(format) ? 8 : DIRECT_TOKENS;
+    return in_strips(format) ? 8 : PAIR_TOKENS;
 }
 
 INLINE const input_block *input_at(const product *args, size_t token, size_t column)
@@ -157,8 +160,8 @@ INLINE void multiply_pair(codec format, pair_decoder decode, const product *args
 {
     const int run = run_words(format);
     const size_t place = column % BLOCK / GROUP;
-    words dots[DIRECT_TOKENS][2], sums[DIRECT_TOKENS][2];
-    const input_block *inputs[DIRECT_TOKENS];
+    words dots[PAIR_TOKENS][2], sums[PAIR_TOKENS][2];
+    const input_block *inputs[PAIR_TOKENS];
 
     UNROLL
     for (size_t t = 0; t < tokens; t++)
@@ -294,7 +297,7 @@ INLINE void multiply_across_directly(const product *given, codec format, pair_de
             continue;
         }
 #define MULTIPLY(count) multiply_pairs_of_tiles(format, decode, args, count, column, scales, &walk)
-        WITH_CONSTANT(args->tokens, DIRECT_TOKENS, MULTIPLY)
+        WITH_CONSTANT(args->tokens, PAIR_TOKENS, MULTIPLY)
 #undef MULTIPLY
     }
 }

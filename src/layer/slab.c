@@ -88,7 +88,6 @@ static void run_kernel(const product_kernel *kernel, slab rows, bool repeat, sla
     if (rows.of->layout.scales != SCALES_NONE) {
         planes = planes_of(rows, repeat, next);
         args.planes = &planes;
-        args.adjacent = false;
     }
     kernel->run(&args);
 }
@@ -171,6 +170,18 @@ static size_t rows_that_spread(const cpumoe_matrix *is, size_t rows, size_t tile
     return rows;
 }
 
+/* With this many tokens, arithmetic takes far longer than reading, unless it is on AMX. Adjacent
+ * rows are then the better walk on any CPU, as their outputs need no reordering. */
+enum { TOKENS_THAT_HIDE_READING = 12 };
+
+static bool walks_adjacent_rows(const cpumoe_context *context, const matrix *weights,
+                                const product_kernel *kernel, const token_chunk *tokens)
+{
+    return kernel->tile_rows == WIDEST_TILE && weights->layout.scales == SCALES_NONE &&
+           (context->prefers_adjacent_rows ||
+            (tokens->count >= TOKENS_THAT_HIDE_READING && !tokens->packed));
+}
+
 void cm_multiply(const cpumoe_context *context, slab rows, const token_chunk *tokens,
                  float *results, size_t stride, slab next)
 {
@@ -179,14 +190,16 @@ void cm_multiply(const cpumoe_context *context, slab rows, const token_chunk *to
         tokens->packed ? weights->kernel : kernel_for(weights, tokens->count);
     const size_t padding = padded_rows(rows.count) - rows.count;
     const size_t whole = rows.count & -(size_t)kernel->tile_rows;
-    const size_t first = rows_that_spread(&weights->is, whole, kernel->tile_rows);
+    const bool adjacent = walks_adjacent_rows(context, weights, kernel, tokens);
+    const size_t first =
+        adjacent ? whole : rows_that_spread(&weights->is, whole, kernel->tile_rows);
     const slab second = {weights, rows.expert, rows.first + first, whole - first};
     product args = {.columns = weights->is.columns,
                     .inputs = tokens->inputs,
                     .tokens = tokens->count,
                     .output = results,
                     .output_stride = stride,
-                    .adjacent = context->prefers_adjacent_rows};
+                    .adjacent = adjacent};
 
     for (size_t t = 0; padding && t < args.tokens; t++)
         memset(results + t * stride + rows.count, 0, padding * sizeof(float));

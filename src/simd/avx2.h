@@ -59,16 +59,7 @@ INLINE words load_halfwords(const void *at)
 
 INLINE floats load_half_column(row_tile rows)
 {
-    typedef uint16_t eight_halves __attribute__((vector_size(16)));
-    eight_halves halves = (eight_halves)load_128(rows.at);
-
-    UNROLL
-    for (size_t i = 1; i < 8; i++) {
-        uint16_t half;
-        memcpy(&half, rows.at + i % 4 * rows.stride + i / 4 * 4 * rows.stride, sizeof half);
-        halves[i] = half;
-    }
-    return (floats)_mm256_cvtph_ps((__m128i)halves);
+    return (floats)_mm256_cvtph_ps(load_eight_halfwords(rows));
 }
 
 INLINE words load_byte_column(row_tile rows)

@@ -28,9 +28,8 @@ INLINE __m256i load_two_quads(const uint8_t *at, size_t stride)
 
 INLINE words load_quads(const uint8_t *at, size_t stride)
 {
-    native quads = _mm512_castsi256_si512(load_two_quads(at, stride));
-    quads = _mm512_inserti32x4(quads, load_128(at + 2 * stride), 2);
-    return (words)_mm512_inserti32x4(quads, load_128(at + 3 * stride), 3);
+    return (words)_mm512_inserti64x4(_mm512_castsi256_si512(load_two_quads(at, stride)),
+                                     load_two_quads(at + 2 * stride, stride), 1);
 }
 
 #define OWN_QUAD_PAIRS
@@ -70,6 +69,33 @@ INLINE words load_halfwords(const void *at)
     return (words)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i *)at));
 }
 
+#define OWN_HALF_LOAD
+
+INLINE floats load_halves(const void *at)
+{
+    return (floats)_mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)at));
+}
+
+#define OWN_NARROW_COLUMNS
+
+/* The first two bytes of each row. */
+INLINE __m256i load_halfword_column(row_tile rows)
+{
+    const row_tile later = {rows.at + 8 * rows.stride, rows.stride};
+
+    return _mm256_set_m128i(load_eight_halfwords(later), load_eight_halfwords(rows));
+}
+
+INLINE floats load_half_column(row_tile rows)
+{
+    return (floats)_mm512_cvtph_ps(load_halfword_column(rows));
+}
+
+INLINE words load_byte_column(row_tile rows)
+{
+    return (words)_mm512_cvtepu16_epi32(load_halfword_column(rows)) & 0xff;
+}
+
 INLINE words add_where(words codes, words bits, int first, int amount)
 {
     words spread = shuffle_bytes(bits, within_lane(first / 8 * 0x01010101U));
@@ -86,16 +112,31 @@ INLINE words dot_wide(words sums, words codes, words inputs)
     return dot(sums, (words)_mm512_abs_epi8((native)codes), (words)flipped);
 }
 #else
+/* These are in assembly because gcc 12 copies the sums around each intrinsic, and never lets one
+ * broadcast an operand from memory. Either way it would issue nearly twice the instructions. */
 INLINE words dot(words sums, words codes, words inputs)
 {
-    return (words)_mm512_dpbusd_epi32((native)sums, (native)codes, (native)inputs);
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(codes), "v"(inputs));
+    return sums;
+}
+
+#define OWN_SINGLE_DOT
+
+INLINE words dot_word_once(words sums, words codes, const int8_t *inputs, size_t word, bool wide)
+{
+    (void)wide;
+    __asm__("vpdpbusd %2%{1to16%}, %1, %0"
+            : "+v"(sums)
+            : "v"(codes), "m"(*(const int8_t(*)[4])(inputs + 4 * word)));
+    return sums;
 }
 
 #define OWN_PAIR_SUMS
 
 INLINE words add_pair_products(words sums, words a, words b)
 {
-    return (words)_mm512_dpwssd_epi32((native)sums, (native)a, (native)b);
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    return sums;
 }
 #endif
 
@@ -163,9 +204,10 @@ INLINE words permute_entries(const uint16_t *entries, size_t count, words indice
 #define OWN_BFLOAT_DOT
 
 /* Adds the two products of bf16 halves to each lane. Subnormals count as zero.
- * The pins keep operands out of memory, where Bochs 3.0 misreads their displacement. */
+ * The operands stay out of memory, where Bochs 3.0 misreads their displacement. */
 INLINE floats dot_bfloats(floats sums, words a, words b)
 {
-    return (floats)_mm512_dpbf16_ps((native_floats)sums, (__m512bh)pin(a), (__m512bh)pin(b));
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    return sums;
 }
 #endif

@@ -171,6 +171,14 @@ INLINE words load_byte_column(row_tile rows)
 }
 #endif
 
+#if !defined(OWN_HALF_LOAD)
+/* LANES fp16 from memory. */
+INLINE floats load_halves(const void *at)
+{
+    return half_to_float(load_halfwords(at));
+}
+#endif
+
 #if !defined(OWN_WORD_DOT)
 /* A dot in which every lane meets the same four inputs. hold_word loads word `word` of `inputs`,
  * and dot_word multiplies by it, with `dot` or dot_wide. Both get `word`, because Arm holds four
@@ -203,6 +211,14 @@ INLINE words dot_minimums(const words held[8], const int16_t *sums, int count)
     for (size_t i = 0; i < (size_t)count / 2; i++)
         total = add_pair_products(total, held[i], broadcast_word(&sums[2 * i]));
     return total;
+}
+#endif
+
+#if !defined(OWN_SINGLE_DOT)
+/* hold_word and dot_word in one, for inputs that meet only one word of codes. */
+INLINE words dot_word_once(words sums, words codes, const int8_t *inputs, size_t word, bool wide)
+{
+    return dot_word(sums, codes, hold_word(inputs, word), word, wide);
 }
 #endif
 

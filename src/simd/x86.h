@@ -117,3 +117,18 @@ INLINE __m128i load_128(const void *at)
 {
     return _mm_loadu_si128((const __m128i *)at);
 }
+
+/* The first two bytes of each of eight rows. It reads 16 of the first. */
+INLINE __m128i load_eight_halfwords(row_tile rows)
+{
+    typedef uint16_t eight_halves __attribute__((vector_size(16)));
+    eight_halves halves = (eight_halves)load_128(rows.at);
+
+    UNROLL
+    for (size_t i = 1; i < 8; i++) {
+        uint16_t half;
+        memcpy(&half, rows.at + i % 4 * rows.stride + i / 4 * 4 * rows.stride, sizeof half);
+        halves[i] = half;
+    }
+    return (__m128i)halves;
+}

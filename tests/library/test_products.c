@@ -1,5 +1,5 @@
-/* Several linear layers in one call, a layer's output for each slot, and the random weights that
- * the tests of products rely on. */
+/* Several linear layers in one call, large ones, a layer's output for each slot, and the random
+ * weights that the tests of products rely on. */
 #include "tests/library/support.h"
 
 static void several_linears_give_what_each_gives_alone(void **state)
@@ -43,6 +43,34 @@ static void several_linears_give_what_each_gives_alone(void **state)
     matrices[1] = fixture.layer.down;
     assert_refused(cpumoe_linears(workspace, COUNT, matrices, listed, &last_error),
                    CPUMOE_BAD_ARGUMENT, "matrix 1 has rows of 96; expected 256");
+    free_synthetic_layer(&made);
+}
+
+/* Rows of these lengths put a kernel's streams whole pages apart, so slabs are split in two. */
+static void tall_matrices_with_round_sizes_match_the_reference(void **state)
+{
+    enum { ROWS = 4096 + 3, COLUMNS = 2048, MOST = 5 };
+    static const cpumoe_format formats[] = {CPUMOE_Q4_K, CPUMOE_Q8_0, CPUMOE_UINT4};
+    static float found[MOST * ROWS], wanted[MOST * ROWS];
+    synthetic_layer made = {0};
+    random_source random = {2};
+    float *input = add_floats(&made, &random, MOST * COLUMNS, 1);
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        const cpumoe_matrix *matrix =
+            add_matrix(&made, &random, formats[i], ROWS, COLUMNS, 1, true);
+
+        reference_product(matrix, 0, input, MOST, 1, wanted);
+        for (size_t tokens = 1; tokens <= MOST; tokens += MOST - 1) {
+            const cpumoe_batch batch = {
+                .size = sizeof batch, .tokens = tokens, .input = input, .output = found};
+
+            memset(found, 0, sizeof found);
+            assert_ok(cpumoe_linear(fixture_cpu.workspace, matrix, &batch, &last_error));
+            assert_memory_equal(found, wanted, tokens * ROWS * sizeof(float));
+        }
+    }
     free_synthetic_layer(&made);
 }
 
@@ -110,6 +138,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         LAYER_TEST(several_linears_give_what_each_gives_alone),
+        LAYER_TEST(tall_matrices_with_round_sizes_match_the_reference),
         LAYER_TEST(an_output_for_each_slot_has_each_experts_own_result),
         cmocka_unit_test(random_weights_are_finite_even_if_a_row_is_all_zeros),
     };

@@ -268,6 +268,10 @@ static void check_integers(void)
                dot_of(a, codes, repeated, i, true));
         EXPECT(u32, dot_word(wide_sums.words, b.words, hold_word(row, word), word, true),
                dot_of(wide_sums, b, repeated, i, WIDE_BIAS));
+        EXPECT(u32, dot_word_once(a.words, codes.words, row, word, false),
+               dot_of(a, codes, repeated, i, true));
+        EXPECT(u32, dot_word_once(wide_sums.words, b.words, row, word, true),
+               dot_of(wide_sums, b, repeated, i, WIDE_BIAS));
     }
     EXPECT(u32, finish_dot(a.words), whole_sum(a, i));
     for (int index = 0; index < 4; index++) {
@@ -334,6 +338,7 @@ static void check_floats(void)
     float largest = -INFINITY;
 
     EXPECT(f32, load_half_column(rows), value_of_half(stored(i, 0, 2)));
+    EXPECT(f32, load_halves(&a), value_of_half(a.u16[i]));
     EXPECT_ARRAY(f32, 2, load_half_quads(rows.at, rows.stride, out),
                  value_of_half(stored(i / 4, 8 * j + i % 4 * 2, 2)));
     EXPECT_ARRAY(u32, 2, load_bfloat_quads(rows.at, rows.stride, out),

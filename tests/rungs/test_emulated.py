@@ -9,7 +9,7 @@ from emulators import ARM, EMULATORS, X86, bochs, each_compiler, each_rung
 # The hash of every quantized product, quantized layer and router in `check --quick --seed 1`, whose
 # shapes and token counts reach each path of each kernel. It changes only if the numerical
 # definition does, or those cases.
-LAYER_HASH = "a812a04734f3b528"
+LAYER_HASH = "f415d9ac3f4bebcc"
 
 
 def check(emulator, folder, isa="chosen"):

@@ -7,7 +7,8 @@
 
 #include "kernel/decoder.h"
 
-static const scheme q2_k_scheme = {.largest = 3, .scale_every = 16, .offset = true};
+static const scheme q2_k_scheme = {
+    .largest = 3, .scale_every = 16, .offset = true, .foldable = true};
 
 INLINE void q2_k_decode(row_tile rows, sink *out)
 {

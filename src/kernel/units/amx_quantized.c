@@ -9,12 +9,13 @@ enum { TOKENS_WORTH_AMX = 8 };
 
 INLINE folding folding_of(format_index index, codec format)
 {
+    if (!is_large(format) || !format.scheme.scale_every || panel_is_folded(format))
+        return FOLD_NOTHING;
     switch (index) {
-    case FORMAT_Q2_K: return FOLD_WHOLE;   /* 3 * 15 at most */
     case FORMAT_Q3_K: return FOLD_NEGATED; /* -4 to 3, times -32 to 31, is -124 to 128 */
     case FORMAT_Q4_K:
     case FORMAT_Q5_K: return FOLD_DIGITS;
-    default: return is_large(format) && format.scheme.scale_every ? FOLD_HALVES : FOLD_NOTHING;
+    default: return FOLD_HALVES;
     }
 }
 
