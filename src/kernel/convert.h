@@ -33,7 +33,7 @@ INLINE floats load_as(const void *from, cpumoe_format format)
         return (floats)load_words(from);
     if (format == CPUMOE_BF16)
         return (floats)(load_halfwords(from) << 16);
-    return half_to_float(load_halfwords(from));
+    return load_halves(from);
 }
 
 /* The float in the first bytes of each lane. */

@@ -16,14 +16,6 @@
 #include "kernel/float_direct.h"
 #include "kernel/float_panel.h"
 
-INLINE floats join_chains(const floats sums[4])
-{
-    words chains[4] = {(words)sums[0], (words)sums[1], (words)sums[2], (words)sums[3]};
-
-    transpose_quads(chains);
-    return ((floats)chains[0] + (floats)chains[1]) + ((floats)chains[2] + (floats)chains[3]);
-}
-
 INLINE void float_product(const product *args, float_scheme format)
 {
     const size_t length = args->columns * format.weight_bytes;

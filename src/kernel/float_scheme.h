@@ -23,6 +23,15 @@ typedef struct {
     size_t patch_tokens, direct_tokens;
 } float_scheme;
 
+/* Lane j of each quad gets the sum of that quad's four chains in sums[j]. */
+INLINE floats join_chains(const floats sums[4])
+{
+    words chains[4] = {(words)sums[0], (words)sums[1], (words)sums[2], (words)sums[3]};
+
+    transpose_quads(chains);
+    return ((floats)chains[0] + (floats)chains[1]) + ((floats)chains[2] + (floats)chains[3]);
+}
+
 INLINE void load_unchanged(const uint8_t *at, size_t stride, words *weights)
 {
     weights[0] = load_quads(at, stride);

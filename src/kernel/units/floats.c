@@ -1,5 +1,6 @@
 /* The products of float weights and binary32 inputs, for one rung: fused for experts and linear
  * layers, and unfused for routers, whose bits must not depend on the rung. */
+#include "kernel/float_along.h"
 #include "kernel/float_transposed.h"
 #include "kernel/mxfp8_product.h"
 #include "kernel/rungs.h"
@@ -24,20 +25,24 @@ DEFINE_PANEL_MULTIPLIER(multiply_exact, accumulate_exact, EXACT_PATCH_TOKENS)
 #define f16_load load_half_quads
 #define bf16_load load_bfloat_quads
 
-#define DEFINE_PRODUCTS(NAME, name, block_weights, bytes)                                     \
-    static void name##_fused(const product *args)                                             \
-    {                                                                                         \
-        float_product(args, (float_scheme){bytes, 4 / (bytes), name##_load, accumulate_fused, \
-                                           multiply_fused, PATCH_TOKENS, DIRECT_TOKENS});     \
-    }                                                                                         \
-    static void name##_exact(const product *args)                                             \
-    {                                                                                         \
-        float_product(args, (float_scheme){bytes, 4 / (bytes), name##_load, accumulate_exact, \
-                                           multiply_exact, EXACT_PATCH_TOKENS, 1});           \
-    }                                                                                         \
-    static void name##_transposed(const product *args)                                        \
-    {                                                                                         \
-        transposed_float_product(args, CPUMOE_##NAME);                                        \
+#define DEFINE_PRODUCTS(NAME, name, block_weights, bytes)                                          \
+    static void name##_fused(const product *args)                                                  \
+    {                                                                                              \
+        if (LANES == 16)                                                                           \
+            product_along_rows(args, (along_scheme){CPUMOE_##NAME, bytes, (size_t)LANES * (bytes), \
+                                                    accumulate_fused});                            \
+        else                                                                                       \
+            float_product(args, (float_scheme){bytes, 4 / (bytes), name##_load, accumulate_fused,  \
+                                               multiply_fused, PATCH_TOKENS, DIRECT_TOKENS});      \
+    }                                                                                              \
+    static void name##_exact(const product *args)                                                  \
+    {                                                                                              \
+        float_product(args, (float_scheme){bytes, 4 / (bytes), name##_load, accumulate_exact,      \
+                                           multiply_exact, EXACT_PATCH_TOKENS, 1});                \
+    }                                                                                              \
+    static void name##_transposed(const product *args)                                             \
+    {                                                                                              \
+        transposed_float_product(args, CPUMOE_##NAME);                                             \
     }
 
 #define INSTALL_PRODUCTS(NAME, name, ...)                                                         \
