@@ -158,16 +158,23 @@ static size_t rival_streams(size_t rows, size_t row_stride, size_t streams)
 /* Round numbers of rows put the streams whole pages apart. They then all use the same few sets, and
  * push out each other's lines, which costs a tenth of the speed. So we leave a few rows for a
  * product of their own, and this returns how many the first one takes. */
-static size_t rows_that_spread(const cpumoe_matrix *is, size_t rows, size_t tile_rows)
+static size_t rows_that_spread(const cpumoe_matrix *is, size_t rows, size_t tile_rows,
+                               size_t tokens)
 {
-    const size_t streams = 2 * tile_rows;
+    /* Rows are left over in pairs of tiles, unless a wide kernel will take its tiles singly. */
+    const size_t streams = tile_rows == WIDEST_TILE && tokens <= 4 ? tile_rows : 2 * tile_rows;
+    size_t best = rows, fewest = streams;
 
     if (is->transposed || rows < 8 * streams)
         return rows;
-    for (size_t taken = rows; taken + 4 * streams > rows; taken -= streams)
-        if (rival_streams(taken, is->row_stride, streams) <= streams / 8 + 1)
-            return taken;
-    return rows;
+    for (size_t taken = rows; taken + 4 * streams > rows && fewest > streams / 8 + 1;
+         taken -= streams) {
+        const size_t rivals = rival_streams(taken, is->row_stride, streams);
+
+        if (rivals < fewest)
+            best = taken, fewest = rivals;
+    }
+    return best;
 }
 
 /* With this many tokens, arithmetic takes far longer than reading, unless it is on AMX. Adjacent
@@ -192,7 +199,7 @@ void cm_multiply(const cpumoe_context *context, slab rows, const token_chunk *to
     const size_t whole = rows.count & -(size_t)kernel->tile_rows;
     const bool adjacent = walks_adjacent_rows(context, weights, kernel, tokens);
     const size_t first =
-        adjacent ? whole : rows_that_spread(&weights->is, whole, kernel->tile_rows);
+        adjacent ? whole : rows_that_spread(&weights->is, whole, kernel->tile_rows, tokens->count);
     const slab second = {weights, rows.expert, rows.first + first, whole - first};
     product args = {.columns = weights->is.columns,
                     .inputs = tokens->inputs,
