@@ -168,13 +168,37 @@ INLINE float largest_lane(floats values)
     return _mm512_reduce_max_ps((native_floats)values);
 }
 
+/* A larger grid would take 32 permutes and 64 loads. Loading only the wanted entries is faster. */
+enum { MOST_PERMUTED_ENTRIES = 1024 };
+
 #if defined(__AVX512VBMI__)
-#define OWN_GRID_LOOK_UP "simd/vbmi_grid.h"
+#define OWN_BYTE_PERMUTE
+
+/* Looks up a byte for each index, whose low eight bits are in `low` and the rest in `high`. One
+ * permute covers 128 entries, and a tree of blends chooses among the permutes. */
+INLINE words permute_bytes(const uint8_t *entries, size_t count, words low, words high)
+{
+    native found[MOST_PERMUTED_ENTRIES / 128];
+
+    UNROLL
+    for (size_t i = 0; i < count / 128; i++)
+        found[i] = _mm512_permutex2var_epi8((native)load_words(entries + 128 * i), (native)low,
+                                            (native)load_words(entries + 128 * i + 64));
+    UNROLL
+    for (int bit = 0; bit < __builtin_ctzll(count / 128); bit++) {
+        const __mmask64 upper =
+            bit == 0 ? _mm512_movepi8_mask((native)low)
+                     : _mm512_test_epi8_mask((native)high, (native)splat_byte((1 << bit) / 2));
+
+        UNROLL
+        for (size_t i = 0; i < 4; i++)
+            if (i < count / 256 >> bit)
+                found[i] = _mm512_mask_blend_epi8(upper, found[2 * i], found[2 * i + 1]);
+    }
+    return (words)found[0];
+}
 #else
 #define OWN_ENTRY_PERMUTE
-
-/* A larger grid would take 32 permutes, and loading its entries one by one is faster than that. */
-enum { MOST_PERMUTED_ENTRIES = 1024 };
 
 /* Looks up a 16-bit entry for each 16-bit index. One permute covers 64 entries, and a tree of
  * blends chooses among the permutes by the index's upper bits. */

@@ -9,8 +9,8 @@
  *     4 weights    found[0]        entry 0 low    entry 1 low    entry 2 low    entry 3 low
  *                  found[1]        entry 0 high   entry 1 high   entry 2 high   entry 3 high
  *
- * AVX-512 holds a grid in registers and permutes it (PERMUTES_GRIDS). Other rungs load each entry,
- * and for a grid of 4 weights they do better with load_levels, whose results need no unpacking.
+ * AVX-512 permutes all but the largest grid (PERMUTES_GRIDS). Other rungs load each entry, and
+ * for a grid of 4 weights they do better with load_levels, whose results need no unpacking.
  *
  * Indexing is a call of its own so that a decoder can do it for a whole block first. Indices may go
  * through memory, and a look-up would stall on one that was only just stored. */
@@ -19,22 +19,26 @@
 #include "format/grids.h"
 #include "simd/simd.h"
 
-#if defined(OWN_GRID_LOOK_UP) || defined(OWN_ENTRY_PERMUTE)
+#if defined(OWN_BYTE_PERMUTE) || defined(OWN_ENTRY_PERMUTE)
 #define PERMUTES_GRIDS 1
 #else
 #define PERMUTES_GRIDS 0
+enum { MOST_PERMUTED_ENTRIES = 0 };
 #endif
 
-#if defined(OWN_GRID_LOOK_UP)
-#include OWN_GRID_LOOK_UP
+#if defined(OWN_BYTE_PERMUTE)
+enum { MOST_IN_BYTE_PLANES = MOST_PERMUTED_ENTRIES };
 #else
+enum { MOST_IN_BYTE_PLANES = 0 };
+#define permute_bytes(entries, count, low, high) (low)
+#endif
 
 #if !defined(OWN_ENTRY_PERMUTE)
-enum { MOST_PERMUTED_ENTRIES = 0 };
 #define permute_entries(entries, count, indices) (indices)
 #endif
 
-/* Either the four bytes of each lane of pairs[0], or the 16-bit halves of both vectors. */
+/* The indices' low bytes and high bytes, for a grid of 256 entries that is loaded or one that is
+ * permuted by bytes. Otherwise they are the 16-bit halves of both vectors. */
 typedef struct {
     words pairs[2];
 } grid_indices;
@@ -46,7 +50,9 @@ INLINE bool has_byte_indices(const grid *table)
 
 INLINE void index_grid(const grid *table, grid_indices *indices, words low, words high)
 {
-    if (has_byte_indices(table))
+    if (table->entries <= MOST_IN_BYTE_PLANES)
+        *indices = (grid_indices){{low, high}};
+    else if (has_byte_indices(table))
         indices->pairs[0] = low;
     else
         weave_bytes(low, high, indices->pairs);
@@ -122,6 +128,15 @@ INLINE words load_levels(const grid *table, const grid_indices *indices, size_t 
 
 INLINE void look_up_grid(const grid *table, const grid_indices *indices, words found[2])
 {
+    if (table->entries <= MOST_IN_BYTE_PLANES) {
+        UNROLL
+        for (size_t i = 0; i < 2; i++)
+            found[i] = permute_bytes(table->planes[i], table->entries, indices->pairs[0],
+                                     indices->pairs[1]);
+        if (table->width == 8)
+            weave_bytes(found[0], found[1], found);
+        return;
+    }
     if (table->entries <= MOST_PERMUTED_ENTRIES) {
         found[0] = permute_entries(table->packed, table->entries, indices->pairs[0]);
         found[1] = permute_entries(table->packed, table->entries, indices->pairs[1]);
@@ -131,4 +146,3 @@ INLINE void look_up_grid(const grid *table, const grid_indices *indices, words f
     if (table->width == 4)
         unweave_bytes(found, &found[0], &found[1]);
 }
-#endif
