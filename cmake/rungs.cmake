@@ -19,11 +19,20 @@ list(TRANSFORM decoders REPLACE "(.+)" "#include \"\\1\"\n")
 string(CONCAT decoders ${decoders})
 file(CONFIGURE OUTPUT generated/decoders.h CONTENT "${decoders}")
 
-# Kernels are long stretches of vector code with nothing left to simplify. The searches that these
-# flags cut short find little there, and would take over a third of gcc's time.
+# The products are most of the build. They are long stretches of vector code with nothing left to
+# simplify, so the passes that these flags drop or cut short find little there. With gcc 12 on a
+# Zen 4, those passes gain about 1% in speed. Scheduling and register allocation do pay.
 if(CMAKE_C_COMPILER_ID STREQUAL GNU)
-  set(quicker_compile -fno-gcse -fno-rerun-cse-after-loop --param=max-combine-insns=2
+  set(quicker_compile code-hoisting crossjumping cse-follow-jumps dse gcse ipa-cp ipa-icf
+    ipa-modref ipa-pure-const ipa-sra ipa-vrp rerun-cse-after-loop store-merging thread-jumps
+    tree-bit-ccp tree-dominator-opts tree-pre tree-pta tree-reassoc tree-sink tree-slsr
+    tree-tail-merge tree-vectorize tree-vrp)
+  list(TRANSFORM quicker_compile PREPEND -fno-)
+  list(APPEND quicker_compile --param=max-combine-insns=2
     --param=sccvn-max-alias-queries-per-access=60 --param=ggc-min-heapsize=524288)
+  set(long_units small large grid planar floats amx_quantized i8mm_quantized)
+  list(TRANSFORM long_units REPLACE "(.+)" "src/kernel/units/\\1.c")
+  set_source_files_properties(${long_units} PROPERTIES COMPILE_OPTIONS "${quicker_compile}")
 endif()
 
 function(add_rung name)
@@ -41,12 +50,12 @@ function(add_rung name)
   target_link_libraries(rung_${name} PRIVATE cpumoe_internal)
   target_compile_definitions(rung_${name} PRIVATE RUNG=${name} SIMD_HEADER="simd/${rung_HEADER}.h")
   # Kernels exist only as optimised code, and their debug information would be most of the library.
-  target_compile_options(rung_${name} PRIVATE -O2 -g0 ${quicker_compile} ${rung_FLAGS})
+  target_compile_options(rung_${name} PRIVATE -O2 -g0 ${rung_FLAGS})
   set(rung_objects ${rung_objects} $<TARGET_OBJECTS:rung_${name}> PARENT_SCOPE)
 endfunction()
 
 add_rung(scalar HEADER scalar UNITS ${everything}
-  FLAGS -fno-tree-vectorize -fno-tree-slp-vectorize -DKEEP_LOOPS)
+  FLAGS -O1 -fno-tree-vectorize -fno-tree-slp-vectorize -DKEEP_LOOPS)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(avx2 -mavx2 -mfma -mf16c)

@@ -17,15 +17,15 @@
     else                                 \
         CALL(most);
 
-/* The same for 1 to 8, but an odd count above 1 is rounded up, which halves the code. */
-#define WITH_EVEN_CONSTANT(count, CALL) \
-    if ((count) == 1)                   \
-        CALL(1);                        \
-    else if ((count) == 2)              \
-        CALL(2);                        \
-    else if ((count) <= 4)              \
-        CALL(4);                        \
-    else if ((count) <= 6)              \
-        CALL(6);                        \
-    else                                \
-        CALL(8);
+/* The same with an even `most`, up to 8. An odd count above 1 is rounded up, which saves code. */
+#define WITH_EVEN_CONSTANT(count, most, CALL) \
+    if ((count) == 1)                         \
+        CALL(1);                              \
+    else if (2 < (most) && (count) == 2)      \
+        CALL(2);                              \
+    else if (4 < (most) && (count) <= 4)      \
+        CALL(4);                              \
+    else if (6 < (most) && (count) <= 6)      \
+        CALL(6);                              \
+    else                                      \
+        CALL(most);

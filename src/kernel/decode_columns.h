@@ -30,16 +30,9 @@ INLINE void decode_columns(decoder decode, sink out, const product *args, size_t
         start_scales(out.format, &scales, args, tile, column, padded);
         out.scales = &scales;
     }
-    /* One token has so little work for a small block that the loop around it would show. */
-    if (out.tokens == 1 && groups == 8) {
-        UNROLL
-        for (size_t done = 0; done < BLOCK; done += out.format.block_weights)
-            decode_block(decode, &out, &rows);
-    } else {
-        NO_UNROLL
-        while (out.first_place < groups)
-            decode_block(decode, &out, &rows);
-    }
+    NO_UNROLL
+    while (out.first_place < groups)
+        decode_block(decode, &out, &rows);
 }
 
 /* Moves the prefetcher past the 256 columns from `column` on. */

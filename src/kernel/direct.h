@@ -19,10 +19,13 @@ INLINE size_t direct_tokens_of(codec format)
     return format.grid ? size_min(DIRECT_TOKENS, 4) : DIRECT_TOKENS;
 }
 
-/* The code for an even number of tokens may be given one fewer. It then does the last one twice. */
+/* With 16 lanes there is no code for 3, 5 or 7 tokens. That for one more does the last one twice.
+ */
+enum { ROUNDS_TOKENS_UP = LANES == 16 };
+
 INLINE size_t given_token(const product *args, size_t t)
 {
-    return DIRECT_TOKENS > 4 && t % 2 ? size_min(t, args->tokens - 1) : t;
+    return ROUNDS_TOKENS_UP && t % 2 ? size_min(t, args->tokens - 1) : t;
 }
 
 /* A part of a small block whose exact sum is known, but whose step is still to be taken. */

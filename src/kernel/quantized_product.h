@@ -39,8 +39,8 @@ INLINE void multiply_directly(const product *args, codec format, decoder decode,
 INLINE void multiply_few_tokens(const product *args, codec format, decoder decode)
 {
 #define MULTIPLY(count) multiply_directly(args, format, decode, count)
-    if (direct_tokens_of(format) == 8) {
-        WITH_EVEN_CONSTANT(args->tokens, MULTIPLY)
+    if (ROUNDS_TOKENS_UP) {
+        WITH_EVEN_CONSTANT(args->tokens, direct_tokens_of(format), MULTIPLY)
     } else {
         WITH_CONSTANT(args->tokens, direct_tokens_of(format), MULTIPLY)
     }
