@@ -19,9 +19,9 @@ list(TRANSFORM decoders REPLACE "(.+)" "#include \"\\1\"\n")
 string(CONCAT decoders ${decoders})
 file(CONFIGURE OUTPUT generated/decoders.h CONTENT "${decoders}")
 
-# The products are most of the build. They are long stretches of vector code with nothing left to
-# simplify, so the passes that these flags drop or cut short find little there. With gcc 12 on a
-# Zen 4, those passes gain about 1% in speed. Scheduling and register allocation do pay.
+# The quantized products are most of the build. They are long stretches of vector code with nothing
+# left to simplify, so the passes that these flags drop or cut short find little there. With gcc 12
+# on a Zen 4, those passes gain about 1% in speed. Scheduling and register allocation do pay.
 if(CMAKE_C_COMPILER_ID STREQUAL GNU)
   set(quicker_compile code-hoisting crossjumping cse-follow-jumps dse gcse ipa-cp ipa-icf
     ipa-modref ipa-pure-const ipa-sra ipa-vrp rerun-cse-after-loop store-merging thread-jumps
@@ -30,7 +30,7 @@ if(CMAKE_C_COMPILER_ID STREQUAL GNU)
   list(TRANSFORM quicker_compile PREPEND -fno-)
   list(APPEND quicker_compile --param=max-combine-insns=2
     --param=sccvn-max-alias-queries-per-access=60 --param=ggc-min-heapsize=524288)
-  set(long_units small large grid planar floats amx_quantized i8mm_quantized)
+  set(long_units small large grid planar amx_quantized i8mm_quantized)
   list(TRANSFORM long_units REPLACE "(.+)" "src/kernel/units/\\1.c")
   set_source_files_properties(${long_units} PROPERTIES COMPILE_OPTIONS "${quicker_compile}")
 endif()
@@ -65,8 +65,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(avx512bf16 ${avx512vbmi} -mavx512bf16)
 
   add_rung(ssse3 HEADER ssse3 UNITS ${everything} FLAGS -mssse3 WHEN __SSSE3__ UNLESS __AVX2__)
-  # Loading a grid's entries gains nothing from AVX.
-  add_rung(avx HEADER ssse3 UNITS small large planar probes floats rows quantize FLAGS -mavx
+  # Loading a grid's entries gains nothing from AVX, and planar formats are rare on such old CPUs.
+  add_rung(avx HEADER ssse3 UNITS small large probes floats rows quantize FLAGS -mavx
     WHEN __AVX__ UNLESS __AVX2__)
   add_rung(avx2 HEADER avx2 UNITS ${everything} FLAGS ${avx2} WHEN __AVX2__ UNLESS __AVX512VL__)
   add_rung(avxvnni HEADER avx2 UNITS ${better_dot} FLAGS ${avx2} -mavxvnni

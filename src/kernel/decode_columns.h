@@ -30,9 +30,17 @@ INLINE void decode_columns(decoder decode, sink out, const product *args, size_t
         start_scales(out.format, &scales, args, tile, column, padded);
         out.scales = &scales;
     }
-    NO_UNROLL
-    while (out.first_place < groups)
-        decode_block(decode, &out, &rows);
+    /* One token has so little work for a small block that the loop around it costs 5%. Unrolling is
+     * slow to compile, so only GGUF's formats get it, and only with wide vectors. */
+    if (LANES > 4 && !out.format.planes.scales && out.tokens == 1 && groups == 8) {
+        UNROLL
+        for (size_t done = 0; done < BLOCK; done += out.format.block_weights)
+            decode_block(decode, &out, &rows);
+    } else {
+        NO_UNROLL
+        while (out.first_place < groups)
+            decode_block(decode, &out, &rows);
+    }
 }
 
 /* Moves the prefetcher past the 256 columns from `column` on. */

@@ -19,9 +19,8 @@ INLINE size_t direct_tokens_of(codec format)
     return format.grid ? size_min(DIRECT_TOKENS, 4) : DIRECT_TOKENS;
 }
 
-/* With 16 lanes there is no code for 3, 5 or 7 tokens. That for one more does the last one twice.
- */
-enum { ROUNDS_TOKENS_UP = LANES == 16 };
+/* Where a token costs that little, 3, 5 and 7 take the code for one more, and do the last twice. */
+enum { ROUNDS_TOKENS_UP = DIRECT_TOKENS == 8 };
 
 INLINE size_t given_token(const product *args, size_t t)
 {
