@@ -71,7 +71,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   add_rung(avx2 HEADER avx2 UNITS ${everything} FLAGS ${avx2} WHEN __AVX2__ UNLESS __AVX512VL__)
   add_rung(avxvnni HEADER avx2 UNITS ${better_dot} FLAGS ${avx2} -mavxvnni
     WHEN __AVXVNNI__ UNLESS __AVX512VL__)
-  add_rung(avx512 HEADER avx512 UNITS ${everything} FLAGS ${avx512} WHEN __AVX512VL__)
+  add_rung(avx512 HEADER avx512 UNITS ${everything} wide_floats FLAGS ${avx512}
+    WHEN __AVX512VL__)
   add_rung(avx512vnni HEADER avx512 UNITS ${better_dot} FLAGS ${avx512vnni} WHEN __AVX512VNNI__)
   add_rung(avx512vbmi HEADER avx512 UNITS grid FLAGS ${avx512vbmi} WHEN __AVX512VBMI__)
   add_rung(avx512bf16 HEADER avx512 UNITS bfloats probes FLAGS ${avx512bf16} WHEN __AVX512BF16__)

@@ -30,7 +30,7 @@ tidy_runs() {
     for file in small large grid planar floats rows quantize probes; do
         unit "$file" avx2 avx2 "$avx2"
     done
-    for file in bfloats amx_quantized amx_floats amx_probes; do
+    for file in wide_floats bfloats amx_quantized amx_floats amx_probes; do
         unit "$file" amx avx512 "$avx512"
     done
     unit probes scalar scalar -O2

@@ -4,78 +4,124 @@
  * shuffle and no panel. A patch is four rows by up to six tokens, over all the columns. Each lane
  * is a chain of its own, and the 16 chains of an output are added at the end:
  *
- *                       lanes 0-3          lanes 4-7          lanes 8-11   lanes 12-15
- *     sums[t][j]        chains 0-3         chains 4-7         ...          ...           of row j
- *     joined[t][i]      rows 4i to 4i + 3: the sum of each row's chains in that quad
+ *                      lanes 0-3     lanes 4-7     ...
+ *     sums[t][j]       chains 0-3    chains 4-7    ...    of row j
+ *     joined[t][i]     rows 0-3      rows 0-3      ...    of the tile's quarter i, a quad's sum
+ * each
  *
  * That order depends on the vector's width, so routers keep to float_product.h. */
 #pragma once
 
-#include "kernel/convert.h"
 #include "kernel/float_scheme.h"
+#include "kernel/fp8_scales.h"
 
 enum { ALONG_ROWS = 4, ALONG_TOKENS = 6 };
 
 typedef struct {
-    cpumoe_format widened; /* as what load_as reads the weights; F32 leaves them as they are */
-    size_t weight_bytes;   /* of one weight */
-    size_t load_bytes;     /* of the weights that meet one vector of inputs */
+    words (*load)(const void *at); /* the weights that meet one vector of inputs */
+    size_t load_columns, weight_bytes;
     accumulator accumulate;
+    bool scaled; /* as FP8 is: each scale group's sums are multiplied by its scale */
 } along_scheme;
 
-/* Four rows. Bytes past their last whole load are in a copy, padded with zeros. */
+/* Four rows, and what is needed to go along them. */
 typedef struct {
-    row_tile rows, ends;
+    row_tile rows;
     size_t loads;      /* whole ones in a row */
+    row_tile ends;     /* a copy of any bytes after those, padded with zeros */
     uintptr_t ahead;   /* the next byte to prefetch, in the first of the four rows that follow */
     size_t ahead_pace; /* how far that moves with each load */
+    const scale_planes *planes;
+    const uint8_t *scales[ALONG_ROWS];
 } along_rows;
 
-/* Adds one load of each row, times each token's inputs at `offset`. */
-INLINE void accumulate_along(along_scheme format, row_tile rows, const uint8_t *const *inputs,
-                             size_t offset, size_t tokens, floats sums[][ALONG_ROWS])
+typedef struct {
+    const uint8_t *inputs[ALONG_TOKENS];
+    floats sums[ALONG_TOKENS][ALONG_ROWS];
+} along_patch;
+
+/* Adds the products of load number `load`, whose weights are at `rows`. */
+INLINE void accumulate_along(along_scheme format, along_patch *patch, size_t tokens, row_tile rows,
+                             size_t load)
 {
     words weights[ALONG_ROWS];
 
     UNROLL
     for (size_t j = 0; j < ALONG_ROWS; j++)
-        weights[j] = pin((words)load_as(rows.at + j * rows.stride, format.widened));
+        weights[j] = pin(format.load(rows.at + j * rows.stride));
     UNROLL
     for (size_t t = 0; t < tokens; t++) {
-        const words values = pin(load_words(inputs[t] + offset));
+        const words inputs = pin(load_words(patch->inputs[t] + load * VECTOR_BYTES));
 
         UNROLL
         for (size_t j = 0; j < ALONG_ROWS; j++)
-            sums[t][j] = format.accumulate(sums[t][j], weights[j], values);
+            patch->sums[t][j] = format.accumulate(patch->sums[t][j], weights[j], inputs);
     }
 }
 
-/* `tokens` is a constant. The results go to joined[t][quarter]. */
-INLINE void multiply_along(along_scheme format, along_rows four, const void *const *given,
-                           size_t tokens, floats joined[][4], size_t quarter)
+/* Sets the sums to those of the loads from `first` up to `end`, or to the rows' end. */
+INLINE void sum_along(along_scheme format, along_patch *patch, size_t tokens, along_rows *four,
+                      size_t first, size_t end)
 {
-    const uint8_t *inputs[ALONG_TOKENS];
-    floats sums[ALONG_TOKENS][ALONG_ROWS];
-
     UNROLL
-    for (size_t t = 0; t < tokens; t++) {
-        inputs[t] = given[t];
-        sums[t][0] = sums[t][1] = sums[t][2] = sums[t][3] = splat_float(0);
-    }
+    for (size_t n = 0; n < ALONG_ROWS * tokens; n++)
+        patch->sums[n / ALONG_ROWS][n % ALONG_ROWS] = splat_float(0);
     NO_UNROLL
-    for (size_t load = 0; load < four.loads; load++) {
+    for (size_t load = first; load < size_min(end, four->loads); load++) {
         UNROLL
         for (size_t j = 0; j < ALONG_ROWS; j++)
-            prefetch_far(four.ahead + j * four.rows.stride);
-        accumulate_along(format, four.rows, inputs, load * VECTOR_BYTES, tokens, sums);
-        four.rows.at += format.load_bytes;
-        four.ahead += four.ahead_pace;
+            prefetch_far(four->ahead + j * four->rows.stride);
+        accumulate_along(format, patch, tokens, four->rows, load);
+        four->rows.at += format.load_columns * format.weight_bytes;
+        four->ahead += four->ahead_pace;
     }
-    if (four.ends.at)
-        accumulate_along(format, four.ends, inputs, four.loads * VECTOR_BYTES, tokens, sums);
+    if (four->ends.at && end > four->loads)
+        accumulate_along(format, patch, tokens, four->ends, four->loads);
+}
+
+/* The same over whole rows, a scale group at a time. */
+INLINE void sum_scale_groups(along_scheme format, along_patch *patch, size_t tokens,
+                             along_rows *four)
+{
+    const size_t each = ((size_t)1 << four->planes->column_shift) / format.load_columns;
+    const size_t loads = four->loads + (four->ends.at != NULL);
+    floats totals[ALONG_TOKENS * ALONG_ROWS];
+
+    UNROLL
+    for (size_t n = 0; n < ALONG_ROWS * tokens; n++)
+        totals[n] = splat_float(0);
+    NO_UNROLL
+    for (size_t first = 0, scale_group = 0; first < loads; first += each, scale_group++) {
+        words scales[ALONG_ROWS];
+
+        sum_along(format, patch, tokens, four, first, first + each);
+        load_fp8_scales(four->scales, ALONG_ROWS, four->planes->scale_format, scale_group, scales);
+        UNROLL
+        for (size_t n = 0; n < ALONG_ROWS * tokens; n++)
+            totals[n] = format.accumulate(totals[n], scales[n % ALONG_ROWS],
+                                          (words)patch->sums[n / ALONG_ROWS][n % ALONG_ROWS]);
+    }
+    UNROLL
+    for (size_t n = 0; n < ALONG_ROWS * tokens; n++)
+        patch->sums[n / ALONG_ROWS][n % ALONG_ROWS] = totals[n];
+}
+
+/* `tokens` is a constant. The results go to joined[t][quarter]. */
+INLINE void multiply_along(along_scheme format, along_rows four, const void *const *inputs,
+                           size_t tokens, floats joined[][4], size_t quarter)
+{
+    along_patch patch;
+
     UNROLL
     for (size_t t = 0; t < tokens; t++)
-        joined[t][quarter] = join_chains(sums[t]);
+        patch.inputs[t] = inputs[t];
+    if (format.scaled)
+        sum_scale_groups(format, &patch, tokens, &four);
+    else
+        sum_along(format, &patch, tokens, &four, 0, SIZE_MAX);
+    UNROLL
+    for (size_t t = 0; t < tokens; t++)
+        joined[t][quarter] = join_chains(patch.sums[t]);
 }
 
 /* A tile's outputs for one token, in the order of the rows. */
@@ -91,15 +137,18 @@ INLINE floats join_quads(const floats joined[4])
 
 INLINE void product_along_rows(const product *args, along_scheme format)
 {
-    const size_t length = args->columns * format.weight_bytes, rest = length % format.load_bytes;
+    const size_t loads = args->columns / format.load_columns;
+    const size_t load_bytes = format.load_columns * format.weight_bytes;
+    const size_t rest = args->columns % format.load_columns * format.weight_bytes;
     const size_t patches = divide_up(args->tokens, ALONG_TOKENS);
     const size_t fewest = args->tokens / patches, larger_patches = args->tokens % patches;
     uint8_t ends[ALONG_ROWS][VECTOR_BYTES] = {{0}};
     floats joined[MOST_TOKENS][4];
     /* The patches share the prefetching of the next four rows. */
-    along_rows four = {.ends = {rest ? ends[0] : NULL, VECTOR_BYTES},
-                       .loads = length / format.load_bytes,
-                       .ahead_pace = divide_up(format.load_bytes, patches)};
+    along_rows four = {.loads = loads,
+                       .ends = {rest ? ends[0] : NULL, VECTOR_BYTES},
+                       .ahead_pace = divide_up(load_bytes, patches),
+                       .planes = args->planes};
 
     for (size_t row = 0; row < args->rows; row += ALONG_ROWS) {
         four.rows = (row_tile){args->weights + row * args->row_stride, args->row_stride};
@@ -107,7 +156,10 @@ INLINE void product_along_rows(const product *args, along_scheme format)
                          ? (uintptr_t)four.rows.at + ALONG_ROWS * args->row_stride
                          : (uintptr_t)args->next;
         for (size_t j = 0; rest && j < ALONG_ROWS; j++)
-            memcpy(ends[j], four.rows.at + j * args->row_stride + length - rest, rest);
+            memcpy(ends[j], four.rows.at + j * args->row_stride + loads * load_bytes, rest);
+        UNROLL
+        for (size_t j = 0; j < ALONG_ROWS; j++)
+            four.scales[j] = format.scaled ? scales_of_row(args, row + j) : NULL;
         for (size_t patch = 0, token = 0; patch < patches; patch++) {
             const size_t count = fewest + (patch < larger_patches);
 
@@ -116,7 +168,7 @@ INLINE void product_along_rows(const product *args, along_scheme format)
             WITH_CONSTANT(count, ALONG_TOKENS, MULTIPLY)
 #undef MULTIPLY
             token += count;
-            four.ahead += four.loads * four.ahead_pace;
+            four.ahead += loads * four.ahead_pace;
         }
         for (size_t token = 0; (row + ALONG_ROWS) % LANES == 0 && token < args->tokens; token++)
             store_floats(tile_output(args, token, row / LANES), join_quads(joined[token]));

@@ -23,6 +23,11 @@ typedef struct {
     size_t patch_tokens, direct_tokens;
 } float_scheme;
 
+INLINE floats accumulate_fused(floats sums, words weights, words inputs)
+{
+    return multiply_add((floats)weights, (floats)inputs, sums);
+}
+
 /* Lane j of each quad gets the sum of that quad's four chains in sums[j]. */
 INLINE floats join_chains(const floats sums[4])
 {

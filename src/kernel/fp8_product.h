@@ -2,8 +2,8 @@
  * scale. The code that E4M3 keeps for NaN reads as 480. */
 #pragma once
 
-#include "kernel/convert.h"
 #include "kernel/float_product.h"
+#include "kernel/fp8_scales.h"
 
 enum { FP8_DIRECT_TOKENS = 2 };
 
@@ -32,47 +32,6 @@ INLINE void load_fp8_quads(const uint8_t *at, size_t stride, words out[4])
         out[i] = shuffle_bytes(bfloats[i / 2], broadcast_quad(widen[i % 2]));
 }
 
-INLINE void find_scale_rows(const product *args, size_t tile, const uint8_t *rows[LANES])
-{
-    const scale_planes *planes = args->planes;
-
-    for (size_t lane = 0; lane < LANES; lane++) {
-        const size_t row =
-            planes->rows_before + (args->row_stride ? lane * tile_count(args) + tile : 0);
-        rows[lane] = planes->scales + (row >> planes->row_shift) * planes->scale_stride;
-    }
-}
-
-/* `placed` has an E8M0 in a float's exponent field. That is its value, except that 0 is 2^-127. */
-INLINE floats e8m0_to_float(words placed)
-{
-    return larger((floats)placed, splat_float(0x1p-127F));
-}
-
-/* Each quad of scales[j] has the scale of its row, as in load_weights. */
-INLINE void load_fp8_scales(const uint8_t *const rows[LANES], cpumoe_format format,
-                            size_t scale_group, words scales[4])
-{
-    words stored = {0};
-
-    UNROLL
-    for (size_t lane = 0; lane < LANES; lane++) {
-        uint32_t bits = 0;
-
-        if (format == CPUMOE_F32)
-            memcpy(&bits, rows[lane] + 4 * scale_group, 4);
-        else if (format == CPUMOE_E8M0)
-            bits = rows[lane][scale_group];
-        else
-            memcpy(&bits, rows[lane] + 2 * scale_group, 2);
-        stored[lane] = bits;
-    }
-    scales[0] = scales[1] = scales[2] = scales[3] =
-        (words)(format == CPUMOE_E8M0 ? e8m0_to_float(stored << 23)
-                                      : float_in_word(stored, format));
-    transpose_quads(scales);
-}
-
 INLINE void fp8_product(const product *args, float_scheme format)
 {
     const size_t width = (size_t)1 << args->planes->column_shift;
@@ -85,14 +44,15 @@ INLINE void fp8_product(const product *args, float_scheme format)
     for (size_t tile = 0; tile < tile_count(args); tile++) {
         const uint8_t *scale_rows[LANES];
 
-        find_scale_rows(args, tile, scale_rows);
+        for (size_t lane = 0; lane < LANES; lane++)
+            scale_rows[lane] = scales_of_row(args, lane * tile_count(args) + tile);
         memset(totals, 0, args->tokens * sizeof totals[0]);
         for (size_t column = 0; column < args->columns; column += width) {
             const row_tile rows = {tile_at(args, tile).at + column, tile_at(args, tile).stride};
             const size_t length = size_min(width, args->columns - column);
             words scales[4];
 
-            load_fp8_scales(scale_rows, args->planes->scale_format,
+            load_fp8_scales(scale_rows, LANES, args->planes->scale_format,
                             column >> args->planes->column_shift, scales);
             for (size_t token = 0; token < args->tokens; token++)
                 inputs[token] = (const float *)args->inputs[token] + column;

@@ -76,6 +76,17 @@ INLINE floats load_halves(const void *at)
     return (floats)_mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)at));
 }
 
+#define OWN_E4M3_LOAD
+
+/* Widens LANES bytes of E4M3 to floats. In the place of an fp16's sign, low exponent bits and high
+ * mantissa bits, a byte stands for 2^-8 of its value, even if it is subnormal. */
+INLINE words load_e4m3(const void *at)
+{
+    const __m256i placed = _mm256_slli_epi16(_mm256_cvtepi8_epi16(load_128(at)), 7);
+
+    return (words)((floats)_mm512_cvtph_ps(placed & _mm256_set1_epi16(~0x4000)) * 256);
+}
+
 #define OWN_NARROW_COLUMNS
 
 /* The first two bytes of each row. */

@@ -45,7 +45,7 @@ typedef struct {
 
 INLINE bool has_byte_indices(const grid *table)
 {
-    return table->entries == 256 && table->entries > MOST_PERMUTED_ENTRIES;
+    return !PERMUTES_GRIDS && table->entries == 256;
 }
 
 INLINE void index_grid(const grid *table, grid_indices *indices, words low, words high)

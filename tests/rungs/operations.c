@@ -419,6 +419,19 @@ static void check_special_operations(void)
                  (i % 2 ? b : a).u16[i / 2] >> 8 * j);
 #endif
 
+#if defined(OWN_E4M3_LOAD)
+    vector values;
+
+    for (size_t i = 0; i < LANES; i++) {
+        const int exponent = a.u8[i] >> 3 & 15, mantissa = a.u8[i] & 7;
+
+        values.f32[i] =
+            (a.i8[i] < 0 ? -1.0F : 1.0F) *
+            (exponent ? ldexpf((float)(8 + mantissa), exponent - 10) : ldexpf((float)mantissa, -9));
+    }
+    EXPECT(u32, load_e4m3(&a), values.u32[i]);
+#endif
+
 #if defined(OWN_BFLOAT_DOT)
     /* Small integers, whose sums are exact in whichever order a CPU adds them. */
     vector left, right;

@@ -4,7 +4,7 @@
 
 static void bf16_product(const product *args)
 {
-    product_along_rows(args, (along_scheme){CPUMOE_F32, 2, VECTOR_BYTES, dot_bfloats});
+    product_along_rows(args, (along_scheme){load_words, (size_t)2 * LANES, 2, dot_bfloats, false});
 }
 
 INSTALLER(bfloats)
