@@ -186,7 +186,10 @@ ggml_layer *load_ggml_layer(ggml_library *ggml, const cpumoe_layer *layer, bool 
     bool any_repacked = false;
 
     for (int role = 0; role < MATRICES; role++) {
-        const cpumoe_format format = (matrices[role] ? matrices[role] : layer->up)->format;
+        if (!matrices[role])
+            continue;
+
+        const cpumoe_format format = matrices[role]->format;
         const char *ours = format_name(format), *theirs = ggml->ggml_type_name((int)format);
 
         if (!theirs || strncasecmp(ours, theirs, strlen(ours)) != 0)

@@ -97,6 +97,7 @@ INLINE floats offset_for(codec format, floats scale, words zeros)
  */
 INLINE void take_float_scale(codec format, scale_cursor *at, size_t place, weight_group *group)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a format with scales has a cursor */
     const cpumoe_format stored = at->planes->scale_format;
 
     if (!(place & at->places_mask)) {

@@ -40,12 +40,11 @@ INLINE words dot_codes_once(codec format, words dots, words codes, const input_b
  */
 INLINE words add_run(codec format, words sum, const weight_group *group, int part, words dots)
 {
-    const int largest_run = 4 * run_words(format) * 127 * format.scheme.largest;
-
     if (!is_large(format) || !format.scheme.scale_every)
         return sum + finish_dot(dots);
     /* VNNI multiplies and adds in one instruction, if both factors fit in 16 bits. */
-    if (FUSED_PAIR_SUMS && !format.scheme.wide && largest_run <= INT16_MAX)
+    if (FUSED_PAIR_SUMS && !format.scheme.wide &&
+        4 * run_words(format) * 127 * format.scheme.largest <= INT16_MAX)
         return add_pair_products(sum, dots, group->subscales[part] & 0xffff);
     return sum + scale_dot(dots, group->subscales[part]);
 }

@@ -24,12 +24,12 @@ typedef struct {
 static void *run_task(void *argument)
 {
     const host_thread *self = argument;
-    const tile_config hosts = self->index % 2 ? tiles_of_shape(8, 3) : (tile_config){0};
-    tile_config afterwards;
+    const tmm_config hosts = self->index % 2 ? tmms_of_shape(8, 3) : (tmm_config){0};
+    tmm_config afterwards;
 
-    return_tiles(&hosts);
+    return_tmms(&hosts);
     self->task(self->argument, self->index);
-    borrow_tiles(&hosts, &afterwards);
+    borrow_tmms(&hosts, &afterwards);
     failures += memcmp(&afterwards, &hosts, sizeof hosts) != 0;
     return NULL;
 }
