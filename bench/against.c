@@ -97,7 +97,8 @@ static void compare_outputs(settings *given, bench_call *call, size_t bytes)
     run_call(given, &given->builds[0], call, 0);
     memcpy(ours, call->batch.output, bytes);
     run_call(given, &given->builds[1], call, 0);
-    if (!is_float_format(call->layer->up->format) && memcmp(ours, call->batch.output, bytes) != 0)
+    if (reference_format_of(call->layer->up->format)->step &&
+        memcmp(ours, call->batch.output, bytes) != 0)
         fail("the two builds give different bytes in %s", given->load.dtype);
     free(ours);
 }

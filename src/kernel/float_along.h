@@ -40,6 +40,11 @@ typedef struct {
     floats sums[ALONG_TOKENS][ALONG_ROWS];
 } along_patch;
 
+INLINE void clear_sums(floats sums[ALONG_ROWS])
+{
+    sums[0] = sums[1] = sums[2] = sums[3] = splat_float(0);
+}
+
 /* Adds the products of load number `load`, whose weights are at `rows`. */
 INLINE void accumulate_along(along_scheme format, along_patch *patch, size_t tokens, row_tile rows,
                              size_t load)
@@ -64,8 +69,8 @@ INLINE void sum_along(along_scheme format, along_patch *patch, size_t tokens, al
                       size_t first, size_t end)
 {
     UNROLL
-    for (size_t n = 0; n < ALONG_ROWS * tokens; n++)
-        patch->sums[n / ALONG_ROWS][n % ALONG_ROWS] = splat_float(0);
+    for (size_t t = 0; t < tokens; t++)
+        clear_sums(patch->sums[t]);
     NO_UNROLL
     for (size_t load = first; load < size_min(end, four->loads); load++) {
         UNROLL
@@ -85,11 +90,11 @@ INLINE void sum_scale_groups(along_scheme format, along_patch *patch, size_t tok
 {
     const size_t each = ((size_t)1 << four->planes->column_shift) / format.load_columns;
     const size_t loads = four->loads + (four->ends.at != NULL);
-    floats totals[ALONG_TOKENS * ALONG_ROWS];
+    floats totals[ALONG_TOKENS][ALONG_ROWS];
 
     UNROLL
-    for (size_t n = 0; n < ALONG_ROWS * tokens; n++)
-        totals[n] = splat_float(0);
+    for (size_t t = 0; t < tokens; t++)
+        clear_sums(totals[t]);
     NO_UNROLL
     for (size_t first = 0, scale_group = 0; first < loads; first += each, scale_group++) {
         words scales[ALONG_ROWS];
@@ -97,13 +102,18 @@ INLINE void sum_scale_groups(along_scheme format, along_patch *patch, size_t tok
         sum_along(format, patch, tokens, four, first, first + each);
         load_fp8_scales(four->scales, ALONG_ROWS, four->planes->scale_format, scale_group, scales);
         UNROLL
-        for (size_t n = 0; n < ALONG_ROWS * tokens; n++)
-            totals[n] = format.accumulate(totals[n], scales[n % ALONG_ROWS],
-                                          (words)patch->sums[n / ALONG_ROWS][n % ALONG_ROWS]);
+        for (size_t t = 0; t < tokens; t++) {
+            UNROLL
+            for (size_t j = 0; j < ALONG_ROWS; j++)
+                totals[t][j] = format.accumulate(totals[t][j], scales[j], (words)patch->sums[t][j]);
+        }
     }
     UNROLL
-    for (size_t n = 0; n < ALONG_ROWS * tokens; n++)
-        patch->sums[n / ALONG_ROWS][n % ALONG_ROWS] = totals[n];
+    for (size_t t = 0; t < tokens; t++) {
+        UNROLL
+        for (size_t j = 0; j < ALONG_ROWS; j++)
+            patch->sums[t][j] = totals[t][j];
+    }
 }
 
 /* `tokens` is a constant. The results go to joined[t][quarter]. */
