@@ -208,6 +208,9 @@ void cm_multiply(const cpumoe_context *context, slab rows, const token_chunk *to
                     .output_stride = stride,
                     .adjacent = adjacent};
 
+    /* The next slab will be split too, which moves the starts of the streams that we prefetch. */
+    if (!adjacent)
+        next.count = rows_that_spread(&next.of->is, next.count, kernel->tile_rows, tokens->count);
     for (size_t t = 0; padding && t < args.tokens; t++)
         memset(results + t * stride + rows.count, 0, padding * sizeof(float));
     if (first)
