@@ -23,6 +23,15 @@ INLINE void prefetch_far(uintptr_t at)
     __builtin_prefetch((const void *)at, 0, 2);
 }
 
+/* For a kernel that has its own way through memory, and asks for a line long before its turn. */
+INLINE void prefetch_early(uintptr_t at)
+{
+    if (LANES == 16)
+        prefetch_far(at);
+    else
+        __builtin_prefetch((const void *)at);
+}
+
 /* `at` is STREAM_LEAD ahead of the kernel. */
 INLINE void prefetch_line(uintptr_t at)
 {

@@ -58,7 +58,7 @@ INLINE tile_pair pair_at(codec format, const product *args, size_t tile, size_t 
 /* ---- Prefetching ---- */
 
 /* With a few tokens, prefetching runs this many columns ahead. */
-enum { WALK_LEAD = 64 };
+enum { WALK_LEAD = LANES == 16 ? 128 : 64 };
 
 /* Two streams for nibbles and four for bytes, so that each gets as many lines at a time. */
 INLINE size_t walk_streams(codec format)
@@ -112,16 +112,14 @@ INLINE void walk_on(codec format, row_walk *walk)
     for (size_t stream = 0; stream < walk_streams(format); stream++) {
         UNROLL
         for (size_t offset = 0; offset < length; offset += CACHE_LINE)
-            __builtin_prefetch(
-                (const void *)(walk->row + stream * walk->between_streams + walk->offset + offset));
+            prefetch_early(walk->row + stream * walk->between_streams + walk->offset + offset);
     }
     walk->offset += length;
     if (walk->offset >= walk->width) {
         /* A slab seldom begins with a cache line, so its rows end in one more. */
         UNROLL
         for (size_t stream = 0; stream < walk_streams(format); stream++)
-            __builtin_prefetch(
-                (const void *)(walk->row + stream * walk->between_streams + walk->width - 1));
+            prefetch_early(walk->row + stream * walk->between_streams + walk->width - 1);
         walk->offset = 0;
         walk->row += walk->stride;
     }
