@@ -47,8 +47,8 @@ include(cmake/rungs.cmake)
 
 # A first build takes minutes, so it says how many. The costs are seconds of one core of a Zen 3.
 if(NOT EXISTS ${PROJECT_BINARY_DIR}/libcpumoe.a)
-  set(cost_of_a_unit 8)
-  set(cost_of_the_rest 30)
+  set(cost_of_a_unit 4)
+  set(cost_of_the_rest 50)
   string(REGEX MATCHALL "UNIT" units "${built_units}")
   list(LENGTH units units)
   math(EXPR seconds "(${units} * ${cost_of_a_unit} + ${cost_of_the_rest} + 19) / 20 * 10")
