@@ -81,6 +81,36 @@ INLINE size_t index_at(const grid *table, const grid_indices *indices, size_t la
     return j == 0 ? word & 0xff : j == 3 ? word >> 24 : ((const uint8_t *)indices)[4 * lane + j];
 }
 
+#if defined(JOINS_GRID_ENTRIES)
+/* load_entries and load_levels as below, for a rung of one quad where loads into lanes wait for
+ * each other. Entries are joined in general registers, and enter the vector 64 bits at a time. */
+typedef uint64_t joined_entries __attribute__((vector_size(16)));
+
+INLINE void load_entries(const grid *table, const grid_indices *indices, words found[2])
+{
+    UNROLL
+    for (size_t half = 0; half < 2; half++) {
+        uint64_t joined[2] = {0};
+
+        UNROLL
+        for (size_t i = 0; i < 8; i++) {
+            const uint64_t entry = table->packed[index_at(table, indices, i / 2, 2 * half + i % 2)];
+            joined[i / 4] |= entry << 16 * (i % 4);
+        }
+        found[half] = (words)(joined_entries){joined[0], joined[1]};
+    }
+}
+
+INLINE words load_levels(const grid *table, const grid_indices *indices, size_t j)
+{
+    uint64_t joined[2] = {0};
+
+    UNROLL
+    for (size_t i = 0; i < 4; i++)
+        joined[i / 2] |= (uint64_t)table->levels[index_at(table, indices, i, j)] << 32 * (i % 2);
+    return (words)(joined_entries){joined[0], joined[1]};
+}
+#else
 /* Loads the entries one at a time. Gather instructions are slower than this on AMD's CPUs, and on
  * those of Intel's that have the microcode against Downfall. */
 INLINE void load_entries(const grid *table, const grid_indices *indices, words found[2])
@@ -124,6 +154,7 @@ INLINE words load_levels(const grid *table, const grid_indices *indices, size_t 
     }
     return load_quads((const uint8_t *)quads, sizeof(quad));
 }
+#endif
 #endif
 
 INLINE void look_up_grid(const grid *table, const grid_indices *indices, words found[2])

@@ -14,6 +14,9 @@
 
 #include "simd/vector.h"
 
+/* Grids are loaded an entry at a time, as `tbl` reaches only 64 bytes: see simd/grid.h. */
+#define JOINS_GRID_ENTRIES
+
 INLINE words load_quads(const uint8_t *at, size_t stride)
 {
     (void)stride;
