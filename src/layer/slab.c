@@ -110,7 +110,8 @@ static void multiply_last_rows(const product_kernel *kernel, slab rows, slab nex
     const size_t taken = overlap ? rows.count : 1, skipped = overlap ? rows.first - start : 0;
 
     /* This takes up to 24 KiB for AWQ, but only 8 KiB beside the kernels that use much stack. */
-    float *const tile = __builtin_alloca(size_max(args.tokens * lanes, 1) * sizeof(float));
+    /* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): a product has a token */
+    float *const tile = __builtin_alloca(args.tokens * lanes * sizeof(float));
 
     args.output = tile;
     args.output_stride = lanes;
