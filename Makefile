@@ -137,7 +137,7 @@ bench-host: all
 	@tools/setup.sh hosts
 	PYTHONPATH=tests:tests/hosts $(CPUMOE_CACHE)/llama-cpp-python/bin/python bench/end_to_end.py \
 		build $(CPUMOE_CACHE)/hosts/1.0/bin/llama-bench $(or $(FORMATS),Q4_K_M) \
-		--layers $(or $(LAYERS),6) --rounds $(or $(ROUNDS),3) $(if $(IK),--ik "$(IK)")
+		$(LAYERS:%=--layers %) $(ROUNDS:%=--rounds %) $(if $(IK),--ik "$(IK)")
 
 bench-linear: all
 	@tools/setup.sh onednn

@@ -136,7 +136,6 @@ INLINE void load_entries(const grid *table, const grid_indices *indices, words f
     found[1] = load_quads((const uint8_t *)quads[1], sizeof(quad));
 }
 
-#if !PERMUTES_GRIDS
 /* For a grid of 4 weights: entry j of each lane, with twice each level in a byte. */
 INLINE words load_levels(const grid *table, const grid_indices *indices, size_t j)
 {
@@ -154,7 +153,6 @@ INLINE words load_levels(const grid *table, const grid_indices *indices, size_t 
     }
     return load_quads((const uint8_t *)quads, sizeof(quad));
 }
-#endif
 #endif
 
 INLINE void look_up_grid(const grid *table, const grid_indices *indices, words found[2])
