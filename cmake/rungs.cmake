@@ -30,7 +30,7 @@ if(CMAKE_C_COMPILER_ID STREQUAL GNU)
   list(TRANSFORM quicker_compile PREPEND -fno-)
   list(APPEND quicker_compile --param=max-combine-insns=2
     --param=sccvn-max-alias-queries-per-access=60 --param=ggc-min-heapsize=524288)
-  set(long_units small large grid planar amx_quantized i8mm_quantized)
+  set(long_units small large grid planar mxfp4 amx_quantized i8mm_quantized)
   list(TRANSFORM long_units REPLACE "(.+)" "src/kernel/units/\\1.c")
   set_source_files_properties(${long_units} PROPERTIES COMPILE_OPTIONS "${quicker_compile}")
 endif()
@@ -61,7 +61,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(avx2 -mavx2 -mfma -mf16c)
   set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
   set(avx512vnni ${avx512} -mavx512vnni)
-  set(avx512vbmi ${avx512vnni} -mavx512vbmi)
+  set(avx512vbmi ${avx512vnni} -mavx512vbmi -mavx512vbmi2)
   set(avx512bf16 ${avx512vbmi} -mavx512bf16)
 
   add_rung(ssse3 HEADER ssse3 UNITS ${everything} FLAGS -mssse3 WHEN __SSSE3__ UNLESS __AVX2__)
@@ -74,7 +74,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   add_rung(avx512 HEADER avx512 UNITS ${everything} wide_floats FLAGS ${avx512}
     WHEN __AVX512VL__)
   add_rung(avx512vnni HEADER avx512 UNITS ${better_dot} FLAGS ${avx512vnni} WHEN __AVX512VNNI__)
-  add_rung(avx512vbmi HEADER avx512 UNITS grid FLAGS ${avx512vbmi} WHEN __AVX512VBMI__)
+  add_rung(avx512vbmi HEADER avx512 UNITS grid mxfp4 FLAGS ${avx512vbmi} WHEN __AVX512VBMI2__)
   add_rung(avx512bf16 HEADER avx512 UNITS bfloats probes FLAGS ${avx512bf16} WHEN __AVX512BF16__)
   # Tile instructions are inline assembly, and need no flag.
   add_rung(amx HEADER avx512 UNITS amx_quantized amx_floats amx_probes FLAGS ${avx512bf16}

@@ -21,7 +21,7 @@ tidy_runs() {
     local units=src/kernel/units file
     local common="-std=c11 -D_GNU_SOURCE -DVECTORS=__FILE__ -DMODELS=__FILE__ -I. -Iinclude -Isrc -Ibuild/generated -isystem $cache/onednn/include"
     local avx2="-mavx2 -mfma -mf16c"
-    local avx512="$avx2 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mavx512vbmi -mavx512bf16"
+    local avx512="$avx2 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mavx512vbmi -mavx512vbmi2 -mavx512bf16"
     local arm="--target=aarch64-linux-gnu -isystem /usr/aarch64-linux-gnu/include"
 
     unit() {
@@ -30,7 +30,7 @@ tidy_runs() {
     for file in small large grid planar floats rows quantize probes; do
         unit "$file" avx2 avx2 "$avx2"
     done
-    for file in wide_floats bfloats amx_quantized amx_floats amx_probes; do
+    for file in mxfp4 wide_floats bfloats amx_quantized amx_floats amx_probes; do
         unit "$file" amx avx512 "$avx512"
     done
     unit probes scalar scalar -O2

@@ -30,7 +30,7 @@ cpu_features cm_x86_features(const x86_registers *registers)
     uint32_t avx512 = if_bit(ebx7, 16, HAS(AVX512F)) | if_bit(ebx7, 17, HAS(AVX512DQ)) |
                       if_bit(ebx7, 30, HAS(AVX512BW)) | if_bit(ebx7, 31, HAS(AVX512VL)) |
                       if_bit(ecx7, 11, HAS(AVX512VNNI)) | if_bit(ecx7, 1, HAS(AVX512VBMI)) |
-                      if_bit(eax71, 5, HAS(AVX512BF16));
+                      if_bit(ecx7, 6, HAS(AVX512VBMI2)) | if_bit(eax71, 5, HAS(AVX512BF16));
     uint32_t amx = if_bit(edx7, 24, HAS(AMX_TILE)) | if_bit(edx7, 25, HAS(AMX_INT8)) |
                    if_bit(edx7, 22, HAS(AMX_BF16)) | if_bit(eax71, 21, HAS(AMX_FP16));
 

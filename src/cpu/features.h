@@ -10,9 +10,9 @@
     X(AVX, "avx") X(F16C, "f16c") X(FMA, "fma") X(AVX2, "avx2") X(AVX_VNNI, "avx-vnni")         \
     X(AVX512F, "avx512f") X(AVX512DQ, "avx512dq") X(AVX512BW, "avx512bw")                       \
     X(AVX512VL, "avx512vl") X(AVX512VNNI, "avx512vnni") X(AVX512VBMI, "avx512vbmi")             \
-    X(AVX512BF16, "avx512bf16") X(AMX_TILE, "amx-tile") X(AMX_INT8, "amx-int8")                 \
-    X(AMX_BF16, "amx-bf16") X(AMX_FP16, "amx-fp16") X(NEON, "neon") X(DOTPROD, "dotprod")   \
-    X(I8MM, "i8mm")
+    X(AVX512VBMI2, "avx512vbmi2") X(AVX512BF16, "avx512bf16") X(AMX_TILE, "amx-tile")           \
+    X(AMX_INT8, "amx-int8") X(AMX_BF16, "amx-bf16") X(AMX_FP16, "amx-fp16") X(NEON, "neon")     \
+    X(DOTPROD, "dotprod") X(I8MM, "i8mm")
 /* clang-format on */
 
 enum {

@@ -21,7 +21,7 @@ static const struct {
     RUNG(avxvnni, avx2, HAS(AVX_VNNI)),
     RUNG(avx512, avx2, HAS(AVX512F) | HAS(AVX512BW) | HAS(AVX512DQ) | HAS(AVX512VL)),
     RUNG(avx512vnni, avx512, HAS(AVX512VNNI)),
-    RUNG(avx512vbmi, avx512vnni, HAS(AVX512VBMI)),
+    RUNG(avx512vbmi, avx512vnni, HAS(AVX512VBMI) | HAS(AVX512VBMI2)),
     RUNG(avx512bf16, avx512vbmi, HAS(AVX512BF16)),
     RUNG(amx, avx512bf16, HAS(AMX_TILE) | HAS(AMX_INT8) | HAS(AMX_BF16)),
 #else

@@ -2,18 +2,38 @@
 #pragma once
 
 #include "kernel/sink.h"
+#include "kernel/span.h"
 
 /* It is passed beside the codec. Inside it, gcc would resolve the call too late to fold constants.
  */
 typedef void (*decoder)(row_tile rows, sink *out);
 
+/* Without this barrier, gcc works out every address in a block early, and spills them all. */
+INLINE void hide_rows(row_tile *rows)
+{
+    __asm__("" : "+r"(rows->at), "+r"(rows->stride));
+}
+
 INLINE void decode_block(decoder decode, sink *out, row_tile *rows)
 {
-    /* Without this barrier, gcc works out every address in a block early, and spills them all. */
-    __asm__("" : "+r"(rows->at), "+r"(rows->stride));
+    hide_rows(rows);
     decode(*rows, out);
     rows->at += out->format.block_bytes;
     out->first_place += out->format.block_weights / GROUP;
+}
+
+INLINE void decode_span(decoder decode, sink *out, row_tile rows)
+{
+    words span[SPAN_WORDS];
+
+    UNROLL
+    for (size_t start = 0; start < panel_bytes(out->format); start += out->format.block_bytes) {
+        hide_rows(&rows);
+        extend_span(out->format, rows, start, span);
+        out->span = span;
+        out->span_offset = start;
+        decode_block(decode, out, &rows);
+    }
 }
 
 /* `out` comes with its format, and says where the groups go and what to prefetch. */
@@ -30,9 +50,11 @@ INLINE void decode_columns(decoder decode, sink out, const product *args, size_t
         start_scales(out.format, &scales, args, tile, column, padded);
         out.scales = &scales;
     }
-    /* One token has so little work for a small block that the loop around it costs 5%. Unrolling is
-     * slow to compile, so only GGUF's formats get it, and only with wide vectors. */
-    if (LANES > 4 && !out.format.planes.scales && out.tokens == 1 && groups == 8) {
+    if (takes_spans(out.format, out.tokens) && groups == 8) {
+        decode_span(decode, &out, rows);
+    } else if (LANES > 4 && !out.format.planes.scales && out.tokens == 1 && groups == 8) {
+        /* One token has so little work for a small block that the loop around it costs 5%.
+         * Unrolling is slow to compile, so only GGUF's formats get it, with wide vectors. */
         UNROLL
         for (size_t done = 0; done < BLOCK; done += out.format.block_weights)
             decode_block(decode, &out, &rows);

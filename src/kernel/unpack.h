@@ -56,16 +56,21 @@ INLINE words high_nibbles(words packed)
 
 /* A group as ggml packs it: 16 bytes, with weights 0-15 in the low nibbles and 16-31 in the high.
  */
-INLINE void load_nibbles(row_tile rows, size_t offset, words codes[8])
+INLINE void unpack_nibbles(const words packed[4], words codes[8])
 {
-    words packed[4];
-
-    load_columns(rows, offset, packed);
     UNROLL
     for (int i = 0; i < 4; i++) {
         codes[i] = low_nibbles(packed[i]);
         codes[i + 4] = high_nibbles(packed[i]);
     }
+}
+
+INLINE void load_nibbles(row_tile rows, size_t offset, words codes[8])
+{
+    words packed[4];
+
+    load_columns(rows, offset, packed);
+    unpack_nibbles(packed, codes);
 }
 
 /* For words whose eight nibbles are weights in order. The codes have an interleave of 2. */

@@ -107,6 +107,26 @@ INLINE words load_byte_column(row_tile rows)
     return (words)_mm512_cvtepu16_epi32(load_halfword_column(rows)) & 0xff;
 }
 
+#define OWN_STRADDLE
+
+/* VBMI2 has an instruction for it. Without that, a blend and a rotation beat two shifts and an or.
+ */
+INLINE words straddle(words low, words high, int skipped)
+{
+    const native bits = (native)splat(8 * skipped);
+
+#if defined(__AVX512VBMI2__)
+    return (words)_mm512_shrdv_epi32((native)low, (native)high, bits);
+#else
+    enum { FIRST_IF_SECOND_ELSE_THIRD = 0xe2 };
+    const native kept = (native)splat(~0U << 8 * skipped);
+
+    return (words)_mm512_rorv_epi32(
+        _mm512_ternarylogic_epi32((native)low, kept, (native)high, FIRST_IF_SECOND_ELSE_THIRD),
+        bits);
+#endif
+}
+
 INLINE words add_where(words codes, words bits, int first, int amount)
 {
     words spread = shuffle_bytes(bits, within_lane(first / 8 * 0x01010101U));
@@ -183,6 +203,14 @@ INLINE float largest_lane(floats values)
 enum { MOST_PERMUTED_ENTRIES = 1024 };
 
 #if defined(__AVX512VBMI__)
+#define OWN_NIBBLE_LOOK_UP
+
+/* Six bits of an index count. The table is the same in each quad, so the upper two need no mask. */
+INLINE words look_up_nibbles(words table, words indices)
+{
+    return (words)_mm512_permutexvar_epi8((native)indices, (native)table);
+}
+
 #define OWN_BYTE_PERMUTE
 
 /* Looks up a byte for each index, whose low eight bits are in `low` and the rest in `high`. One

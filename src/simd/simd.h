@@ -142,6 +142,23 @@ INLINE void load_eight_columns(row_tile rows, size_t offset, words columns[8])
     transpose_quads(columns + 4);
 }
 
+#if !defined(OWN_STRADDLE)
+/* The word that begins 1 to 3 bytes into `low`, and goes on into `high`. */
+INLINE words straddle(words low, words high, int skipped)
+{
+    return low >> 8 * skipped | high << (32 - 8 * skipped);
+}
+#endif
+
+#if !defined(OWN_NIBBLE_LOOK_UP)
+/* The low nibble of each byte of `indices` picks a byte of `table`, which is from broadcast_quad.
+ */
+INLINE words look_up_nibbles(words table, words indices)
+{
+    return shuffle_bytes(table, indices & splat_byte(15));
+}
+#endif
+
 /* sums + multiply_pairs(a, b). FUSED_PAIR_SUMS says whether the rung has one instruction for it. */
 #if defined(OWN_PAIR_SUMS)
 #define FUSED_PAIR_SUMS 1

@@ -204,6 +204,10 @@ static void check_shuffles(void)
         picks.u8[i] &= picks.i8[i] < 0 ? 0xff : 15;
     EXPECT(u8, shuffle_bytes(a.words, picks.words),
            picks.i8[i] < 0 ? 0 : a.u8[i / 16 * 16 + picks.u8[i]]);
+    EXPECT(u8, look_up_nibbles(broadcast_quad(a.u8), b.words), a.u8[b.u8[i] % 16]);
+    for (int skipped = 1; skipped < 4; skipped++)
+        EXPECT(u8, straddle(a.words, b.words, skipped),
+               (i % 4 + skipped < 4 ? a : b).u8[i / 4 * 4 + (i + skipped) % 4]);
     EXPECT(u8, pack_bytes(eight_words), eight[i / LANES].u32[i % LANES]);
     EXPECT_ARRAY(u8, 2, interleave_bytes(a.words, b.words, out),
                  (i % 2 ? b : a).u8[i / 16 * 16 + 8 * j + i % 16 / 2]);

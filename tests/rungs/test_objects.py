@@ -11,7 +11,8 @@ from common import BUILD, execute, succeed
 
 AVX2 = "generic64+avx2+fma+f16c"
 AVX512 = AVX2 + "+avx512f+avx512bw+avx512dq+avx512vl"
-BF16 = AVX512 + "+avx512_vnni+avx512vbmi+avx512_bf16"
+VBMI = AVX512 + "+avx512_vnni+avx512vbmi+avx512_vbmi2"
+BF16 = VBMI + "+avx512_bf16"
 X86 = {
     "scalar": "generic64",
     "ssse3": "generic64+ssse3",
@@ -20,7 +21,7 @@ X86 = {
     "avxvnni": AVX2 + "+avx_vnni",
     "avx512": AVX512,
     "avx512vnni": AVX512 + "+avx512_vnni",
-    "avx512vbmi": AVX512 + "+avx512_vnni+avx512vbmi",
+    "avx512vbmi": VBMI,
     "avx512bf16": BF16,
     "amx": BF16 + "+amx_tile+amx_int8+amx_bf16+amx_fp16",
 }
@@ -98,6 +99,7 @@ def assemble(tmp_path, source, *assembler):
         ("avxvnni", "vpdpbusd %ymm0, %ymm1, %ymm2"),
         ("avx512", "vpdpbusd %zmm0, %zmm1, %zmm2"),
         ("avx512vnni", "vpermb %zmm0, %zmm1, %zmm2"),
+        ("avx512vnni", "vpshrdvd %zmm0, %zmm1, %zmm2"),
         ("avx512vbmi", "vdpbf16ps %zmm0, %zmm1, %zmm2"),
         ("avx512bf16", "tilerelease"),
     ],

@@ -4,7 +4,7 @@
 
 #include "kernel/decoder.h"
 
-static const scheme mxfp4_scheme = {.bias = 12, .largest = 12, .scale_every = 32};
+static const scheme mxfp4_scheme = {.bias = 12, .largest = 12, .scale_every = 32, .spans = true};
 
 /* 12 + twice each E2M1 value. */
 static const uint8_t fp4_codes[16] = {12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0};
@@ -17,10 +17,13 @@ INLINE floats mxfp4_scale(words exponent)
 
 INLINE void mxfp4_decode(row_tile rows, sink *out)
 {
+    words packed[4];
     weight_group group;
 
-    group.scales[0] = mxfp4_scale(load_byte_column(rows));
-    load_nibbles(rows, 1, group.codes);
-    translate(group.codes, broadcast_quad(fp4_codes));
+    group.scales[0] = mxfp4_scale(block_byte(rows, out));
+    block_columns(rows, out, 1, packed);
+    UNROLL
+    for (int i = 0; i < 8; i++)
+        group.codes[i] = look_up_nibbles(broadcast_quad(fp4_codes), packed[i % 4] >> i / 4 * 4);
     emit_group(out, 0, &group);
 }

@@ -4,13 +4,15 @@
 
 #include "kernel/decoder.h"
 
-static const scheme q4_0_scheme = {.bias = 8, .largest = 8, .scale_every = 32};
+static const scheme q4_0_scheme = {.bias = 8, .largest = 8, .scale_every = 32, .spans = true};
 
 INLINE void q4_0_decode(row_tile rows, sink *out)
 {
+    words packed[4];
     weight_group group;
 
-    group.scales[0] = load_half_column(rows);
-    load_nibbles(rows, 2, group.codes);
+    group.scales[0] = block_half(rows, out);
+    block_columns(rows, out, 2, packed);
+    unpack_nibbles(packed, group.codes);
     emit_group(out, 0, &group);
 }
