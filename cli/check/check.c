@@ -90,6 +90,7 @@ int check_command(int count, char **words)
     const bool all = !isa || strcasecmp(isa, "all") == 0;
 
     printf("seed %" PRIu64 "\n", seed);
+    fflush(stdout); /* so that even a crash can be replayed */
     for (size_t i = 0; (name = cpumoe_isa_at(i, &missing)) && (all || i == 0); i++) {
         if (all && missing) {
             printf("%s: skipped, as this machine lacks %s\n", name, missing);

@@ -331,6 +331,17 @@ static void check_scale_layouts(checker *self, cpumoe_format format)
     }
 }
 
+/* One scale for a row that is shorter than a vector. Only FP8's rows can be. */
+static void check_short_scale_group(checker *self, cpumoe_format format)
+{
+    const shape size = {17, 3, 2, true};
+    cpumoe_matrix matrix = dense_matrix(format, size.rows, size.columns);
+
+    matrix.group_columns = size.columns;
+    make_dense(&matrix);
+    check_matrix(self, matrix, size, compare_each_count);
+}
+
 void check_products(checker *self, const cpumoe_format_info *format)
 {
     const size_t block = format->block_weights;
@@ -338,6 +349,8 @@ void check_products(checker *self, const cpumoe_format_info *format)
     check_paths(self, format);
     if (has_float_scales(format->format))
         check_scale_layouts(self, format->format);
+    if (has_float_scales(format->format) && block == 1)
+        check_short_scale_group(self, format->format);
     for (size_t round = 0; !self->quick && round < 24; round++) {
         shape size = {.at_end = round % 2};
 

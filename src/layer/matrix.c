@@ -31,7 +31,8 @@ static cpumoe_status check_shape(matrix *bound, const char *name, cpumoe_error *
 }
 
 /* Checks a scale group's height or width, which is 128 by default. It must be a power of two from
- * `least` on, or cover the matrix's `whole` side, to which it is then cut down. */
+ * `least` on, or cover the matrix's `whole` side, to which it is then cut down. It never ends up
+ * below `least`, as kernels count on that. */
 static cpumoe_status check_scale_group(size_t *side, size_t least, size_t whole, const char *name,
                                        const char *field, cpumoe_error *error)
 {
@@ -40,7 +41,7 @@ static cpumoe_status check_scale_group(size_t *side, size_t least, size_t whole,
         return FAIL(error, CPUMOE_UNSUPPORTED,
                     "%s: %s is %zu; expected a power of two from %zu, or %zu for one group", name,
                     field, *side, least, whole);
-    *side = size_min(*side, size_max(whole, least));
+    *side = size_max(size_min(*side, whole), least);
     return CPUMOE_OK;
 }
 
