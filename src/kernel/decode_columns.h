@@ -1,8 +1,8 @@
 /* Runs a decoder over 256 columns of a tile. */
 #pragma once
 
+#include "kernel/ribbon.h"
 #include "kernel/sink.h"
-#include "kernel/span.h"
 
 /* It is passed beside the codec. Inside it, gcc would resolve the call too late to fold constants.
  */
@@ -22,16 +22,16 @@ INLINE void decode_block(decoder decode, sink *out, row_tile *rows)
     out->first_place += out->format.block_weights / GROUP;
 }
 
-INLINE void decode_span(decoder decode, sink *out, row_tile rows)
+INLINE void decode_ribbon(decoder decode, sink *out, row_tile rows)
 {
-    words span[SPAN_WORDS];
+    words ribbon[RIBBON_WORDS];
 
     UNROLL
     for (size_t start = 0; start < panel_bytes(out->format); start += out->format.block_bytes) {
         hide_rows(&rows);
-        extend_span(out->format, rows, start, span);
-        out->span = span;
-        out->span_offset = start;
+        extend_ribbon(out->format, rows, start, ribbon);
+        out->ribbon = ribbon;
+        out->ribbon_offset = start;
         decode_block(decode, out, &rows);
     }
 }
@@ -50,8 +50,8 @@ INLINE void decode_columns(decoder decode, sink out, const product *args, size_t
         start_scales(out.format, &scales, args, tile, column, padded);
         out.scales = &scales;
     }
-    if (takes_spans(out.format, out.tokens) && groups == 8) {
-        decode_span(decode, &out, rows);
+    if (takes_ribbons(out.format, out.tokens) && groups == 8) {
+        decode_ribbon(decode, &out, rows);
     } else if (LANES > 4 && !out.format.planes.scales && out.tokens == 1 && groups == 8) {
         /* One token has so little work for a small block that the loop around it costs 5%.
          * Unrolling is slow to compile, so only GGUF's formats get it, with wide vectors. */

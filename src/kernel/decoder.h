@@ -10,30 +10,30 @@
  * A transposed format's decoder is different, and transposed_product.h describes it. */
 #pragma once
 
+#include "kernel/ribbon.h"
 #include "kernel/sink.h"
-#include "kernel/span.h"
 #include "kernel/unpack.h"
 
-/* A decoder whose scheme has `spans` reads its block through these three alone. Each is a load of
- * unpack.h or simd.h, unless the block is in a span. */
+/* A decoder whose scheme has `ribbons` reads its block through these three alone. Each is a load of
+ * unpack.h or simd.h, unless the block is in a ribbon. */
 INLINE floats block_half(row_tile rows, const sink *out)
 {
-    return out->span ? half_to_float(field_of_span(out->span, out->span_offset, 2))
-                     : load_half_column(rows);
+    return out->ribbon ? half_to_float(field_of_ribbon(out->ribbon, out->ribbon_offset, 2))
+                       : load_half_column(rows);
 }
 
 INLINE words block_byte(row_tile rows, const sink *out)
 {
-    return out->span ? field_of_span(out->span, out->span_offset, 1) & 0xff
-                     : load_byte_column(rows);
+    return out->ribbon ? field_of_ribbon(out->ribbon, out->ribbon_offset, 1) & 0xff
+                       : load_byte_column(rows);
 }
 
 INLINE void block_columns(row_tile rows, const sink *out, size_t offset, words columns[4])
 {
-    if (out->span) {
+    if (out->ribbon) {
         UNROLL
         for (size_t i = 0; i < 4; i++)
-            columns[i] = field_of_span(out->span, out->span_offset + offset + 4 * i, 4);
+            columns[i] = field_of_ribbon(out->ribbon, out->ribbon_offset + offset + 4 * i, 4);
     } else {
         load_columns(rows, offset, columns);
     }

@@ -20,7 +20,7 @@ typedef struct {
     bool offset;     /* whether there is an offset, or there are minimums */
     bool foldable;   /* subscales have no sign, and a code times its subscale is below 128 */
     int interleave;  /* the order in which the decoder gives the codes: see input_layout */
-    bool spans;      /* the decoder can take its block from a span: see span.h */
+    bool ribbons;    /* the decoder can take its block from a ribbon: see ribbon.h */
 } scheme;
 
 /* A group, decoded: 32 neighbouring weights of each row of a tile.

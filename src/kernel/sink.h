@@ -11,8 +11,8 @@ typedef struct {
     codec format;
     size_t first_place; /* of the block being decoded: its first group's, within the 256 columns */
     scale_cursor *scales; /* planar formats */
-    const words *span;    /* NULL, or the block is in here, already transposed */
-    size_t span_offset;   /* of the block, in bytes */
+    const words *ribbon;  /* NULL, or the block is in here, already transposed */
+    size_t ribbon_offset; /* of the block, in bytes */
 
     size_t tokens; /* a constant: how many are multiplied directly, or 0 to fill a panel */
     direct_sums *direct;

@@ -4,7 +4,7 @@
 
 #include "kernel/decoder.h"
 
-static const scheme mxfp4_scheme = {.bias = 12, .largest = 12, .scale_every = 32, .spans = true};
+static const scheme mxfp4_scheme = {.bias = 12, .largest = 12, .scale_every = 32, .ribbons = true};
 
 /* 12 + twice each E2M1 value. */
 static const uint8_t fp4_codes[16] = {12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0};

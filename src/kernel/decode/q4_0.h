@@ -4,7 +4,7 @@
 
 #include "kernel/decoder.h"
 
-static const scheme q4_0_scheme = {.bias = 8, .largest = 8, .scale_every = 32, .spans = true};
+static const scheme q4_0_scheme = {.bias = 8, .largest = 8, .scale_every = 32, .ribbons = true};
 
 INLINE void q4_0_decode(row_tile rows, sink *out)
 {

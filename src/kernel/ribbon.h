@@ -1,4 +1,4 @@
-/* Transposing the small blocks of 256 columns as one span of bytes.
+/* Transposing the small blocks of 256 columns as one ribbon of bytes.
  *
  * Taken block by block, a scale costs a load for every row, as many as its 16 bytes of codes do. So
  * we transpose the bytes as they lie, with the widest loads and no regard for the blocks. A field
@@ -15,19 +15,19 @@
 #include "base/sizes.h"
 #include "kernel/scheme.h"
 
-enum { LONGEST_SPAN_BLOCK = 32, SPAN_WORDS = 8 * LONGEST_SPAN_BLOCK / 4 };
+enum { LONGEST_RIBBON_BLOCK = 32, RIBBON_WORDS = 8 * LONGEST_RIBBON_BLOCK / 4 };
 
-/* Spans were timed with 512-bit VNNI, where they save up to a sixth. They save nothing on the way
+/* Ribbons were timed with 512-bit VNNI, where they save up to a sixth. They save nothing on the way
  * to a panel, which `tokens` of 0 stands for. */
-INLINE bool takes_spans(codec format, size_t tokens)
+INLINE bool takes_ribbons(codec format, size_t tokens)
 {
-    return format.scheme.spans && format.block_bytes <= LONGEST_SPAN_BLOCK && LANES == 16 &&
+    return format.scheme.ribbons && format.block_bytes <= LONGEST_RIBBON_BLOCK && LANES == 16 &&
            !PAIRED_DOT && tokens;
 }
 
-/* Transposes as much more of the span as a block needs. It is `start` bytes into the span, and
- * `rows` is at it. The last load ends with the span, so that nothing past it is read. */
-INLINE void extend_span(codec format, row_tile rows, size_t start, words span[SPAN_WORDS])
+/* Transposes as much more of the ribbon as a block needs. It is `start` bytes into the ribbon, and
+ * `rows` is at it. The last load ends with the ribbon, so that nothing past it is read. */
+INLINE void extend_ribbon(codec format, row_tile rows, size_t start, words ribbon[RIBBON_WORDS])
 {
     const size_t loaded = round_up(start, 32), length = panel_bytes(format);
 
@@ -36,16 +36,16 @@ INLINE void extend_span(codec format, row_tile rows, size_t start, words span[SP
         return;
     if (length - loaded > 16) {
         const size_t from = size_min(loaded, length - 32);
-        load_eight_columns(rows, from, span + from / 4);
+        load_eight_columns(rows, from, ribbon + from / 4);
     } else {
-        load_columns(rows, length - 16, span + length / 4 - 4);
+        load_columns(rows, length - 16, ribbon + length / 4 - 4);
     }
 }
 
 /* A field of up to four bytes, in the low bytes of each lane. The others may hold anything. */
-INLINE words field_of_span(const words span[SPAN_WORDS], size_t offset, size_t length)
+INLINE words field_of_ribbon(const words ribbon[RIBBON_WORDS], size_t offset, size_t length)
 {
-    const words *at = span + offset / 4;
+    const words *at = ribbon + offset / 4;
     const int skipped = (int)(offset % 4);
 
     return skipped + length > 4 ? straddle(at[0], at[1], skipped) : at[0] >> 8 * skipped;
