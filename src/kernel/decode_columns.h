@@ -8,12 +8,6 @@
  */
 typedef void (*decoder)(row_tile rows, sink *out);
 
-/* Without this barrier, gcc works out every address in a block early, and spills them all. */
-INLINE void hide_rows(row_tile *rows)
-{
-    __asm__("" : "+r"(rows->at), "+r"(rows->stride));
-}
-
 INLINE void decode_block(decoder decode, sink *out, row_tile *rows)
 {
     hide_rows(rows);

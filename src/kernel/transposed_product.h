@@ -251,8 +251,7 @@ INLINE void multiply_strips(codec format, const product *args, size_t column,
     for (group.tile = 0; group.tile < tile_count(args); group.tile += STRIP_TILES) {
         row_tile stored = strip_at(format, args, group.tile, column);
 
-        /* Without this barrier, gcc works out all 32 addresses early, and spills them. */
-        __asm__("" : "+r"(stored.at), "+r"(stored.stride));
+        hide_rows(&stored);
         group.stored = stored;
         if (args->tokens == 1)
             multiply_strip(format, args, &group, 0, true, false, walk);

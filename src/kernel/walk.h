@@ -37,6 +37,13 @@ INLINE row_tile tile_at(const product *args, size_t index)
                       tile_count(args) * args->row_stride};
 }
 
+/* Goes before a run of loads. Without this barrier, gcc works out all their addresses early, and
+ * spills them. */
+INLINE void hide_rows(row_tile *rows)
+{
+    __asm__("" : "+r"(rows->at), "+r"(rows->stride));
+}
+
 /* Some kernels take two tiles at once. In streams, the second is half a stream ahead of the first,
  * so that both move through memory in order. Were they neighbours, each stream would be read at two
  * places in turn, and the hardware prefetcher would lose it. */

@@ -21,6 +21,6 @@ INLINE void q5_0_decode(row_tile rows, sink *out)
 
     load_columns(rows, 0, head);
     group.scales[0] = half_to_float(head[0]);
-    load_five_bit_codes(rows, 6, head[0] >> 16 | head[1] << 16, group.codes);
+    load_five_bit_codes(rows, 6, straddle(head[0], head[1], 2), group.codes);
     emit_group(out, 0, &group);
 }

@@ -26,7 +26,7 @@ INLINE void tq1_0_decode(row_tile rows, sink *out)
 
     load_many_columns(rows, 0, 12, fractions);
     load_columns(rows, 38, tail);
-    fractions[12] = tail[2] >> 16 | tail[3] << 16;
+    fractions[12] = straddle(tail[2], tail[3], 2);
     UNROLL
     for (int i = 0; i < 13; i++)
         fractions[i] ^= 0x80808080;
