@@ -31,6 +31,7 @@ typedef struct {
     row_tile ends;     /* a copy of any bytes after those, padded with zeros */
     uintptr_t ahead;   /* the next byte to prefetch, in the first of the four rows that follow */
     size_t ahead_pace; /* how far that moves with each load */
+    bool in_order;     /* it moves through all four as one stream, rather than beside the others */
     const scale_planes *planes;
     const uint8_t *scales[ALONG_ROWS];
 } along_rows;
@@ -64,6 +65,17 @@ INLINE void accumulate_along(along_scheme format, along_patch *patch, size_t tok
     }
 }
 
+INLINE void prefetch_next_rows(along_scheme format, const along_rows *four)
+{
+    if (four->in_order && !format.scaled) {
+        prefetch_twice(four->ahead, ALONG_ROWS * format.load_columns * format.weight_bytes);
+        return;
+    }
+    UNROLL
+    for (size_t j = 0; j < ALONG_ROWS; j++)
+        prefetch_far(four->ahead + j * four->rows.stride);
+}
+
 /* Sets the sums to those of the loads from `first` up to `end`, or to the rows' end. */
 INLINE void sum_along(along_scheme format, along_patch *patch, size_t tokens, along_rows *four,
                       size_t first, size_t end)
@@ -73,9 +85,7 @@ INLINE void sum_along(along_scheme format, along_patch *patch, size_t tokens, al
         clear_sums(patch->sums[t]);
     NO_UNROLL
     for (size_t load = first; load < size_min(end, four->loads); load++) {
-        UNROLL
-        for (size_t j = 0; j < ALONG_ROWS; j++)
-            prefetch_far(four->ahead + j * four->rows.stride);
+        prefetch_next_rows(format, four);
         accumulate_along(format, patch, tokens, four->rows, load);
         four->rows.at += format.load_columns * format.weight_bytes;
         four->ahead += four->ahead_pace;
@@ -154,10 +164,12 @@ INLINE void product_along_rows(const product *args, along_scheme format)
     const size_t fewest = args->tokens / patches, larger_patches = args->tokens % patches;
     uint8_t ends[ALONG_ROWS][VECTOR_BYTES] = {{0}};
     floats joined[MOST_TOKENS][4];
+    const bool in_order = args->adjacent && args->tokens < 2 * ALONG_TOKENS;
     /* The patches share the prefetching of the next four rows. */
     along_rows four = {.loads = loads,
                        .ends = {rest ? ends[0] : NULL, VECTOR_BYTES},
-                       .ahead_pace = divide_up(load_bytes, patches),
+                       .ahead_pace = divide_up((in_order ? ALONG_ROWS : 1) * load_bytes, patches),
+                       .in_order = in_order,
                        .planes = args->planes};
 
     for (size_t row = 0; row < args->rows; row += ALONG_ROWS) {

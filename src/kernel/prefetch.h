@@ -1,8 +1,8 @@
 /* Software prefetching along the walk. Hardware prefetchers stop at the end of each page, and know
  * nothing of the next product. This carries the streams over both.
  *
- * A core keeps only a dozen or so of these requests in flight, and one more stalls it. So kernels
- * issue them a few at a time, evenly through their arithmetic, and never in a burst. */
+ * A core keeps only so many of these requests in flight. One more stalls it, or is dropped. So
+ * kernels issue them a few at a time, evenly through their arithmetic, and never in a burst. */
 #pragma once
 
 #include "kernel/walk.h"
@@ -38,6 +38,20 @@ INLINE void prefetch_line(uintptr_t at)
     if (STREAM_LEAD > NEAR_LEAD)
         prefetch_far(at);
     __builtin_prefetch((const void *)(at - (STREAM_LEAD - NEAR_LEAD)));
+}
+
+/* For adjacent rows with few tokens, which is Zen 5's walk. There, asking for a line once brings
+ * only some of them in time, so we ask a page earlier too, and both times for the first-level
+ * cache. `length` is a constant. */
+INLINE void prefetch_twice(uintptr_t at, size_t length)
+{
+    enum { EARLIER = 4096 };
+
+    UNROLL
+    for (size_t offset = 0; offset < length; offset += CACHE_LINE) {
+        __builtin_prefetch((const void *)(at + offset + EARLIER));
+        __builtin_prefetch((const void *)(at + offset));
+    }
 }
 
 /* Addresses are integers here, as they may lie outside any object. */
@@ -107,6 +121,20 @@ INLINE void prefetch_lanes(const prefetcher *ahead, size_t first, size_t count, 
         for (size_t offset = 0; offset < length; offset += CACHE_LINE)
             prefetch_line(ahead->cursor + (first + lane) * stride + offset);
     }
+}
+
+/* The same, for a kernel that multiplies directly, where each walk is worth code of its own. The
+ * barrier keeps compilers from copying the loop around the branch. */
+INLINE void prefetch_lanes_by_walk(const prefetcher *ahead, size_t first, size_t count,
+                                   size_t length)
+{
+    prefetcher streams = {.cursor = ahead->cursor, .stride = ahead->stride};
+
+    __asm__ volatile("" : "+r"(streams.stride));
+    if (__builtin_expect(streams.stride != 0, 1))
+        prefetch_lanes(&streams, first, count, length);
+    else
+        prefetch_twice(ahead->cursor + first * length, count * length);
 }
 
 /* When tokens pass over a pair of tiles in several turns, each turn asks for a share of the bytes

@@ -29,8 +29,11 @@ INLINE void emit_group(sink *out, int index, const weight_group *group)
 {
     const size_t place = out->first_place + index, lanes = (LANES + 7) / 8;
 
-    /* Each of the eight groups prefetches for an eighth of the lanes. */
-    if (place * lanes < LANES)
+    /* Each of the eight groups prefetches for an eighth of the lanes. Planar formats have only one
+     * walk, and a grid's look-ups leave memory time enough. */
+    if (LANES == 16 && out->tokens && !out->format.planes.scales && !out->format.grid)
+        prefetch_lanes_by_walk(out->ahead, place * lanes, lanes, out->prefetch_bytes);
+    else if (place * lanes < LANES)
         prefetch_lanes(out->ahead, place * lanes, lanes, out->prefetch_bytes);
     if (out->tokens)
         multiply_group(out->format, out->tokens, out->direct, group, place);
