@@ -74,16 +74,29 @@ INLINE words load_byte_column(row_tile rows)
 }
 
 #if !PAIRED_DOT
+/* These are in assembly for the reason that avx512.h gives. */
 INLINE words dot(words sums, words codes, words inputs)
 {
-    return (words)_mm256_dpbusd_avx_epi32((native)sums, (native)codes, (native)inputs);
+    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(codes), "x"(inputs));
+    return sums;
+}
+
+#define OWN_SINGLE_DOT
+
+/* Beside a decoder, with registers short, gcc does better with the intrinsic. */
+INLINE words dot_word_once(words sums, words codes, const int8_t *inputs, size_t word, bool wide)
+{
+    (void)wide;
+    return (words)_mm256_dpbusd_avx_epi32((native)sums, (native)codes,
+                                          (native)broadcast_word(inputs + 4 * word));
 }
 
 #define OWN_PAIR_SUMS
 
 INLINE words add_pair_products(words sums, words a, words b)
 {
-    return (words)_mm256_dpwssd_avx_epi32((native)sums, (native)a, (native)b);
+    __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
+    return sums;
 }
 #endif
 
