@@ -16,7 +16,7 @@ static const char help[] =
     "multiplying alone, and from memory, which adds streaming. Kernels take turns in short "
     "rounds.\n"
     "The default is every format, on every vector rung that this CPU has. Exits with 1, and marks\n"
-    "the figure with \"!\", if a rung is more than 5% slower than the one before it.\n"
+    "the figure with \"!\", if a rung is more than 5% slower than the one below it.\n"
     "\n"
     "  --columns N    of the matrix (2048)\n"
     "  --slab N       the rows in one call of a kernel (256)\n"
@@ -31,7 +31,6 @@ enum { MOST_CONTENDERS = 16, CACHED_BYTES = 160 << 10, STREAMED_BYTES = 4 << 20 
 typedef struct {
     char name[32];
     cpumoe_context *context;
-    bool is_rung;
 } rival;
 
 static struct {
@@ -167,6 +166,17 @@ static double typical_cycles(double rounds[MOST_CONTENDERS][MOST_ROUNDS], size_t
     return median(first, run.rounds) * median(ratios, run.rounds);
 }
 
+/* The last rival before this one that is a rung below it, or itself if there is none. */
+static size_t rival_below(size_t index)
+{
+    const rung own = cm_find_rung(run.rivals[index].name);
+
+    for (size_t i = index; own != RUNG_COUNT && i-- > 0;)
+        if (cm_builds_on(own, cm_find_rung(run.rivals[i].name)))
+            return i;
+    return index;
+}
+
 static void time_tokens(const char *item, void *unused)
 {
     static double cycles[2][MOST_CONTENDERS][MOST_ROUNDS];
@@ -189,9 +199,9 @@ static void time_tokens(const char *item, void *unused)
     printf("%-13s %6zu", format_name(run.weights->format), tokens);
     for (size_t i = 0; i < run.count; i++) {
         const double cached = typical_cycles(cycles[0], i);
-        const bool is_slower = i && !run.both_walks && run.rivals[i].is_rung &&
-                               setups[i].bound.kernel->run != setups[i - 1].bound.kernel->run &&
-                               cached > 1.05 * typical_cycles(cycles[0], i - 1);
+        const size_t below = rival_below(i);
+        const bool is_slower = setups[i].bound.kernel->run != setups[below].bound.kernel->run &&
+                               cached > 1.05 * typical_cycles(cycles[0], below);
 
         printf("  %c%6.1f", is_slower ? '!' : ' ', cached);
         printf(run.cache_only ? "       " : " %6.1f", typical_cycles(cycles[1], i));
@@ -237,9 +247,8 @@ static rival *add_rival(const char *name, const char *isa)
 static void add_rung(const char *item, void *unused)
 {
     (void)unused;
-    rival *added = add_rival(item, item);
+    const rival *added = add_rival(item, item);
 
-    added->is_rung = true;
     /* The other walk, where there is a choice. */
     if (run.both_walks && added->context->kernels.products[FORMAT_Q4_K].tile_rows == WIDEST_TILE) {
         const bool adjacent = !added->context->prefers_adjacent_rows;

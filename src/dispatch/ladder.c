@@ -60,6 +60,12 @@ rung cm_nearest_built(rung which)
     return which;
 }
 
+bool cm_builds_on(rung which, rung lower)
+{
+    return which != RUNG_scalar &&
+           (ladder[which].base == lower || cm_builds_on(ladder[which].base, lower));
+}
+
 const char *cm_rung_name(rung which)
 {
     return ladder[which].name;

@@ -12,6 +12,9 @@ bool cm_is_built(rung which);
 /* The rung itself if this build has it, or else the highest below it that the build has. */
 rung cm_nearest_built(rung which);
 
+/* Whether `lower` is below the rung, on the way down from it to plain C. */
+bool cm_builds_on(rung which, rung lower);
+
 const char *cm_rung_name(rung which);
 
 /* Finds a rung by its name, in any letter case. Returns RUNG_COUNT if there is none. */
