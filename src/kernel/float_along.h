@@ -31,7 +31,7 @@ typedef struct {
     row_tile ends;     /* a copy of any bytes after those, padded with zeros */
     uintptr_t ahead;   /* the next byte to prefetch, in the first of the four rows that follow */
     size_t ahead_pace; /* how far that moves with each load */
-    bool in_order;     /* it moves through all four as one stream, rather than beside the others */
+    bool in_order;     /* it goes through all four as one stream, rather than along the first */
     const scale_planes *planes;
     const uint8_t *scales[ALONG_ROWS];
 } along_rows;
@@ -164,6 +164,7 @@ INLINE void product_along_rows(const product *args, along_scheme format)
     const size_t fewest = args->tokens / patches, larger_patches = args->tokens % patches;
     uint8_t ends[ALONG_ROWS][VECTOR_BYTES] = {{0}};
     floats joined[MOST_TOKENS][4];
+    /* With more tokens, the arithmetic hides the reading, and more prefetches only slow it. */
     const bool in_order = args->adjacent && args->tokens < 2 * ALONG_TOKENS;
     /* The patches share the prefetching of the next four rows. */
     along_rows four = {.loads = loads,

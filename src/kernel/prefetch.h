@@ -124,7 +124,8 @@ INLINE void prefetch_lanes(const prefetcher *ahead, size_t first, size_t count, 
 }
 
 /* The same, for a kernel that multiplies directly, where each walk is worth code of its own. The
- * barrier keeps compilers from copying the loop around the branch. */
+ * barrier keeps compilers from copying the loop around the branch. Which side is expected matters:
+ * on Zen 5, four tokens are up to 7% faster when the adjacent side is the one out of line. */
 INLINE void prefetch_lanes_by_walk(const prefetcher *ahead, size_t first, size_t count,
                                    size_t length)
 {
