@@ -137,7 +137,7 @@ static cpumoe_status choose_kernels(cpumoe_context *context, cpumoe_error *error
 
 /* Chooses how kernels walk through a matrix's rows: see kernel/walk.h. Most CPUs read several
  * streams faster than one. Zen 5 keeps so many cache misses in flight that one stream, which we
- * prefetch, is as fast. We know it as the first of AMD's CPUs with AVX-VNNI. */
+ * prefetch, is faster. We know it as the first of AMD's CPUs with AVX-VNNI. */
 static cpumoe_status choose_walk(cpumoe_context *context, cpumoe_error *error)
 {
     const char *walk = environment("CPUMOE_WALK");
