@@ -164,8 +164,8 @@ INLINE void product_along_rows(const product *args, along_scheme format)
     const size_t fewest = args->tokens / patches, larger_patches = args->tokens % patches;
     uint8_t ends[ALONG_ROWS][VECTOR_BYTES] = {{0}};
     floats joined[MOST_TOKENS][4];
-    /* With more tokens, the arithmetic hides the reading, and more prefetches only slow it. */
-    const bool in_order = args->adjacent && args->tokens < 2 * ALONG_TOKENS;
+    /* With more tokens, more prefetches only slow the arithmetic. */
+    const bool in_order = args->adjacent && args->tokens < TOKENS_THAT_HIDE_READING;
     /* The patches share the prefetching of the next four rows. */
     along_rows four = {.loads = loads,
                        .ends = {rest ? ends[0] : NULL, VECTOR_BYTES},

@@ -23,6 +23,10 @@ enum {
 /* AMX takes its tokens in packs: see `packer`. */
 enum { PACK_TOKENS = 16, MOST_PACKED_TOKENS = 128 };
 
+/* With this many tokens, arithmetic takes far longer than reading, unless it is on AMX. Adjacent
+ * rows are then the better walk on any CPU, as their outputs need no reordering. */
+enum { TOKENS_THAT_HIDE_READING = 12 };
+
 /* ---- Inputs ---- */
 
 /* 256 of a token's activations, quantized to bytes, and laid out for one format on one rung. */

@@ -178,10 +178,6 @@ static size_t rows_that_spread(const cpumoe_matrix *is, size_t rows, size_t tile
     return best;
 }
 
-/* With this many tokens, arithmetic takes far longer than reading, unless it is on AMX. Adjacent
- * rows are then the better walk on any CPU, as their outputs need no reordering. */
-enum { TOKENS_THAT_HIDE_READING = 12 };
-
 static bool walks_adjacent_rows(const cpumoe_context *context, const matrix *weights,
                                 const product_kernel *kernel, const token_chunk *tokens)
 {
