@@ -65,6 +65,8 @@ INLINE void accumulate_along(along_scheme format, along_patch *patch, size_t tok
     }
 }
 
+/* FP8 always takes the second way, as the branch would cost it 3%. With `in_order` it still gets
+ * the quicker pace, a new line with each load, which saves a tenth on Zen 5. */
 INLINE void prefetch_next_rows(along_scheme format, const along_rows *four)
 {
     if (four->in_order && !format.scaled) {
